@@ -1,0 +1,194 @@
+// Package assets finds or installs the kube-apiserver and etcd that envtest runs.
+package assets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+const (
+	apiServer = "kube-apiserver"
+	etcd      = "etcd"
+
+	// EnvDir is the variable through which envtest takes the folder.
+	EnvDir   = "KUBEBUILDER_ASSETS"
+	envCache = "FLAKEKIT_CACHE"
+)
+
+// Set is a folder that holds both servers, each of which has been seen to run.
+type Set struct {
+	Dir     string
+	Source  string // where it was found, in words
+	Version string // kube-apiserver's
+}
+
+// String says which servers were taken.
+func (s Set) String() string {
+	return fmt.Sprintf("kube-apiserver %s and etcd from %s", s.Version, s.Source)
+}
+
+// Find returns the first usable set, installing one if it must. dir is any
+// folder of the tested module. Several processes may call it at once.
+func Find(ctx context.Context, dir string, progress io.Writer) (Set, error) {
+	return withEnv(ctx, func() (Set, error) {
+		set, tried := search(ctx, dir)
+		if set.Dir != "" {
+			return set, nil
+		}
+		set, failures := install(ctx, progress)
+		if set.Dir != "" {
+			return set, nil
+		}
+		if ctx.Err() != nil {
+			return Set{}, ctx.Err()
+		}
+		return Set{}, notFound(append(tried, failures...))
+	})
+}
+
+// FindInstalled is Find without the installing.
+func FindInstalled(ctx context.Context, dir string) (Set, error) {
+	return withEnv(ctx, func() (Set, error) {
+		set, tried := search(ctx, dir)
+		if set.Dir == "" {
+			return Set{}, notFound(tried)
+		}
+		return set, nil
+	})
+}
+
+func notFound(tried []error) error {
+	var b strings.Builder
+	b.WriteString("no kube-apiserver and etcd to test with. Tried:\n  - " + EnvDir + " and TEST_ASSET_*: they don't name both\n")
+	for _, err := range tried {
+		fmt.Fprintf(&b, "  - %s\n", strings.ReplaceAll(err.Error(), "\n", "\n    "))
+	}
+	b.WriteString("Set " + EnvDir + " to a folder that holds both programs, put micromamba on PATH,\n" +
+		"or set " + envIndex + " to a reachable copy of the envtest release index")
+	return errors.New(b.String())
+}
+
+// search looks in the places where someone may have installed a set already.
+func search(ctx context.Context, dir string) (Set, []error) {
+	var tried []error
+	for _, place := range []struct {
+		name string
+		root func() (string, error)
+	}{
+		{"the module's bin/k8s", func() (string, error) { return moduleStore(dir) }},
+		{"setup-envtest's store", envtest.SetupEnvtestDefaultBinaryAssetsDirectory},
+		{"flakekit's cache", cacheStore},
+	} {
+		root, err := place.root()
+		if err == nil {
+			var set Set
+			if set, err = newestIn(ctx, root, place.name); err == nil {
+				return set, nil
+			}
+		}
+		tried = append(tried, fmt.Errorf("%s: %w", place.name, err))
+	}
+	return Set{}, tried
+}
+
+func moduleStore(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	for d := dir; ; d = filepath.Dir(d) {
+		if _, err := os.Stat(filepath.Join(d, "go.mod")); err == nil {
+			return filepath.Join(d, "bin", "k8s"), nil
+		}
+		if d == filepath.Dir(d) {
+			return "", fmt.Errorf("%s is not in a Go module", dir)
+		}
+	}
+}
+
+func cacheRoot() (string, error) {
+	if dir := os.Getenv(envCache); dir != "" {
+		return filepath.Abs(dir)
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; set %s to a folder that flakekit may write", err, envCache)
+	}
+	return filepath.Join(dir, "flakekit"), nil
+}
+
+func cacheStore() (string, error) {
+	root, err := cacheRoot()
+	return filepath.Join(root, "k8s"), err
+}
+
+// platform ends the name of a folder in a store, as in 1.34.3-linux-amd64.
+const platform = "-" + runtime.GOOS + "-" + runtime.GOARCH
+
+// newestIn returns the newest working set in a store, or the store itself if
+// it holds the programs directly.
+func newestIn(ctx context.Context, root, source string) (Set, error) {
+	entries, _ := os.ReadDir(root) // An unreadable store holds nothing for us.
+	type candidate struct {
+		dir     string
+		version *version.Version
+	}
+	var candidates []candidate
+	for _, e := range entries {
+		name, ours := strings.CutSuffix(e.Name(), platform)
+		if v, err := version.ParseGeneric(name); ours && err == nil {
+			candidates = append(candidates, candidate{filepath.Join(root, e.Name()), v})
+		} else if e.Name() == program(apiServer) {
+			candidates = append(candidates, candidate{root, version.MajorMinor(0, 0)})
+		}
+	}
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		order, _ := b.version.Compare(a.version.String())
+		return order
+	})
+	failure := fmt.Errorf("nothing in %s", root)
+	for _, c := range candidates {
+		set, err := verify(ctx, c.dir, source)
+		if err == nil {
+			return set, nil
+		}
+		failure = err
+	}
+	return Set{}, failure
+}
+
+// verify runs both programs, which a cut-off or foreign file can't survive.
+func verify(ctx context.Context, dir, source string) (Set, error) {
+	set := Set{Dir: dir, Source: source}
+	for _, name := range []string{etcd, apiServer} {
+		path := filepath.Join(dir, program(name))
+		out, err := exec.CommandContext(ctx, path, "--version").Output()
+		if err != nil {
+			return Set{}, fmt.Errorf("%s doesn't run: %w", path, err)
+		}
+		words := strings.Fields(string(out))
+		if len(words) == 0 {
+			return Set{}, fmt.Errorf("%s prints no version", path)
+		}
+		set.Version = strings.TrimPrefix(words[len(words)-1], "v")
+	}
+	return set, nil
+}
+
+func program(name string) string {
+	if runtime.GOOS == "windows" {
+		return name + ".exe"
+	}
+	return name
+}

@@ -1,0 +1,120 @@
+// Package cli holds flakekit's commands and flags.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flakekit/flakekit/internal/proc"
+	"github.com/flakekit/flakekit/internal/report"
+)
+
+// exitCode is an outcome that has been reported already.
+type exitCode int
+
+const (
+	exitFailed       exitCode = 1
+	exitError        exitCode = 2
+	exitInconclusive exitCode = 3
+	exitInterrupted  exitCode = 130
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+// Main runs the command in os.Args and returns its exit status.
+func Main() int {
+	log.SetLogger(logr.Discard()) // envtest's downloader logs what it also returns.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+
+	err := newRoot().ExecuteContext(ctx)
+	var code exitCode
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &code):
+		return int(code)
+	case ctx.Err() != nil:
+		fmt.Fprintln(os.Stderr, "flakekit: interrupted")
+		return int(exitInterrupted)
+	}
+	fmt.Fprintln(os.Stderr, report.Plain("flakekit: "+err.Error()))
+	return int(exitError)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "flakekit",
+		Short: "Measure, provoke and fix flaky tests of Kubernetes operators",
+		Long: `flakekit measures, provokes and helps to fix flaky tests of Kubernetes operators.
+
+Results go to stdout and progress to stderr. The exit status is:
+    0  the job was done in full, and nothing failed or was found
+    1  tests failed, or something was found
+    2  flakekit could not do the job: usage, build, set-up, or no test ran
+    3  inconclusive
+  130  interrupted`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee %s --help. Flags for the test binary go after --", err, cmd.CommandPath())
+	})
+	root.AddCommand(newRun(), newCompare(), newMerge(), newReport(), newAssets(), newReap())
+	return root
+}
+
+// operands checks the number of arguments, and shows the usage if it is wrong.
+func operands(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func terminal(cmd *cobra.Command) report.Terminal {
+	w := cmd.OutOrStdout()
+	return report.Terminal{W: w, Colour: isTerminal(w) && os.Getenv("NO_COLOR") == ""}
+}
+
+const reapCommand = "__reap"
+
+// guarded returns a context whose processes end even if this one is killed.
+func guarded(ctx context.Context) (context.Context, func(), error) {
+	self, err := os.Executable()
+	if err == nil {
+		err = proc.Supported()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	family := proc.NewFamily()
+	release, err := family.Guard([]string{self, reapCommand})
+	return proc.WithFamily(ctx, family), release, err
+}
+
+func newReap() *cobra.Command {
+	return &cobra.Command{
+		Use:    reapCommand + " MARK",
+		Hidden: true,
+		Args:   operands(1, 1),
+		RunE:   func(cmd *cobra.Command, args []string) error { return proc.Reap(args[0], cmd.InOrStdin()) },
+	}
+}

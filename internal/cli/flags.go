@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flakekit/flakekit/stress"
+)
+
+// suiteFlags choose, build and run tests, for every command that does that.
+type suiteFlags struct {
+	stress.Config
+	filters [4]string
+}
+
+var filterFlags = [4]struct{ name, passedAs, usage string }{
+	{"run", "-test.run", "run only the Go tests that match this `regexp`"},
+	{"skip", "-test.skip", "skip the Go tests that match this `regexp`"},
+	{"focus", "-ginkgo.focus", "run only the Ginkgo specs that match this `regexp`"},
+	{"label-filter", "-ginkgo.label-filter", "run only the Ginkgo v2 specs whose labels match this `query`"},
+}
+
+func (s *suiteFlags) register(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVarP(&s.Dir, "dir", "C", "", "work as if started in this `folder`")
+	f.StringVar(&s.Out, "out", "", "the report's `folder` (default: a new one in .flakekit/)")
+	f.IntVarP(&s.Parallel, "parallel", "p", 0, "test processes at a time (default: as CPU and memory allow)")
+	f.DurationVar(&s.Timeout, "timeout", 0, "limit for one run of one package (default 30m)")
+	f.StringVar(&s.Tags, "tags", "", "build `tags`, separated by commas")
+	f.BoolVar(&s.Race, "race", false, "build with the race detector")
+	for i, filter := range filterFlags {
+		f.StringVar(&s.filters[i], filter.name, "", filter.usage)
+	}
+	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: each draws its own)")
+	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
+	f.BoolVar(&s.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
+}
+
+// config takes the packages from before a --, and the binary's flags from after.
+func (s *suiteFlags) config(cmd *cobra.Command, args []string) stress.Config {
+	c, dash := s.Config, cmd.ArgsLenAtDash()
+	if dash < 0 {
+		dash = len(args)
+	}
+	c.Packages = args[:dash]
+	for i, filter := range filterFlags {
+		if s.filters[i] != "" {
+			c.Args = append(c.Args, filter.passedAs+"="+s.filters[i])
+		}
+	}
+	c.Args = append(c.Args, args[dash:]...)
+	return c
+}
+
+type shardFlag struct{ index, total *int }
+
+func (shardFlag) Type() string   { return "I/N" }
+func (shardFlag) String() string { return "" }
+
+func (s shardFlag) Set(text string) error {
+	i, n, _ := strings.Cut(text, "/")
+	index, err1 := strconv.Atoi(strings.TrimSpace(i))
+	total, err2 := strconv.Atoi(strings.TrimSpace(n))
+	if err1 != nil || err2 != nil || total < 1 {
+		return errors.New("write it as I/N, from 0/4 to 3/4 for four shards")
+	}
+	*s.index, *s.total = index, total
+	return nil
+}
+
+// gate is the failure rate that is tolerated. Its zero value tolerates none.
+type gate float64
+
+func (g *gate) register(cmd *cobra.Command) {
+	cmd.Flags().Var(g, "max-failure-rate", "exit 1 only if more than this share of runs fail, such as 2%")
+}
+
+func (*gate) Type() string   { return "rate" }
+func (*gate) String() string { return "" }
+
+func (g *gate) Set(text string) error {
+	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	rate, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	switch {
+	case err != nil || !(rate >= 0 && rate <= 100):
+		return errors.New("write it as a percentage from 0% to 100%, such as 2.5%, or a fraction such as 0.025")
+	case isPercent:
+		rate /= 100
+	case rate >= 1:
+		return fmt.Errorf("if you mean %s percent, write %[1]s%%", number)
+	}
+	*g = gate(rate)
+	return nil
+}
+
+// exceededBy allows for the rounding in a figure such as 7%.
+func (g gate) exceededBy(share float64) bool { return share > float64(g)+1e-12 }

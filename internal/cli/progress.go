@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/flakekit/flakekit/internal/report"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// In a log, progress gets a line this often if runs have ended, and as a sign of
+// life if none has.
+const (
+	plainInterval = 10 * time.Second
+	quietInterval = time.Minute
+)
+
+// progress keeps one live line on a terminal, and writes plain lines elsewhere.
+// It is also the log, so that a message never lands in the middle of that line.
+type progress struct {
+	w       io.Writer
+	live    bool
+	showing bool
+	printed stress.Progress
+}
+
+func newProgress(w io.Writer) *progress {
+	return &progress{w: w, live: isTerminal(w) && os.Getenv("CI") == ""}
+}
+
+func (p *progress) Write(message []byte) (int, error) {
+	p.clear()
+	_, err := io.WriteString(p.w, report.Plain(string(message)))
+	return len(message), err
+}
+
+func (p *progress) clear() {
+	if p.showing {
+		fmt.Fprint(p.w, "\r\x1b[K")
+		p.showing = false
+	}
+}
+
+func (p *progress) update(now stress.Progress) {
+	line := describe(now)
+	if p.live {
+		if file, ok := p.w.(*os.File); ok {
+			// A line that wraps can't be redrawn.
+			if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 1 {
+				line = line[:min(len(line), width-1)]
+			}
+		}
+		fmt.Fprint(p.w, "\r\x1b[K"+line)
+		p.showing = true
+		return
+	}
+	if since := now.Elapsed - p.printed.Elapsed; since >= quietInterval || since >= plainInterval && now.Done != p.printed.Done {
+		fmt.Fprintln(p.w, line)
+		p.printed = now
+	}
+}
+
+func describe(p stress.Progress) string {
+	line := fmt.Sprint(p.Done)
+	if p.Planned > 0 {
+		line += fmt.Sprint("/", p.Planned)
+	}
+	line += fmt.Sprintf(" runs, %d failed, %d running, %v", p.Failed, p.Running, p.Elapsed.Round(time.Second))
+	if p.Left > 0 {
+		line += fmt.Sprintf(", ETA %v", p.Left.Round(time.Second))
+	}
+	return line
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flakekit/flakekit/stress"
+)
+
+func newRun() *cobra.Command {
+	var flags suiteFlags
+	var tolerated gate
+	cmd := &cobra.Command{
+		Use:   "run [flags] PACKAGES [-- TEST BINARY FLAGS]",
+		Short: "Repeat tests and measure how often each fails",
+		Long: `Builds the packages' tests once, runs them many times, several at a time, and
+prints the failure rate of the suite and of each Go test and Ginkgo spec. One run
+is each package once.
+
+Each run has its own TMPDIR, and can't reach your cluster without --use-cluster.
+A run whose control plane doesn't start, or whose port another run took, is
+counted apart and made again.`,
+		Example: `  flakekit run -n 100 ./controllers/...
+  flakekit run --duration 1h --max-failures 1 --race --shuffle ./...
+  flakekit run --cpus 2 --load 2 --focus 'scales up' ./controllers
+  flakekit run -n 20 -p 2 --exec 'make test'`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config := flags.config(cmd, args)
+			if cmd.Flags().Changed("runs") && config.Runs < 1 {
+				return errors.New("-n must be at least 1; to run until the time is up, give --duration alone")
+			}
+			ctx, release, err := guarded(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer release()
+			progress := newProgress(cmd.ErrOrStderr())
+			config.Log, config.Progress = progress, progress.update
+			r, err := stress.Run(ctx, config)
+			progress.clear()
+			if r == nil {
+				return err
+			}
+			if err := errors.Join(err, publish(cmd, r)); err != nil {
+				return err
+			}
+			return outcome(cmd, r, tolerated)
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.IntVarP(&flags.Runs, "runs", "n", 0, "number of runs, over all shards (default 100, or no limit with --duration)")
+	f.DurationVar(&flags.Duration, "duration", 0, "begin no new run after this long")
+	f.IntVar(&flags.MaxFailures, "max-failures", 0, "begin no new run after this many have failed")
+	tolerated.register(cmd)
+	flags.register(cmd)
+	f.BoolVar(&flags.Shuffle, "shuffle", false, "randomise the order of tests and specs, by each run's seed")
+	f.IntVar(&flags.Procs, "procs", 0, "spread each Ginkgo v2 suite over this many processes, as ginkgo -p does")
+	f.StringVar(&flags.Exec, "exec", "", "repeat this shell `command` in place of packages")
+	f.IntVar(&flags.CPUs, "cpus", 0, "confine all runs together to this many CPUs")
+	f.IntVar(&flags.Load, "load", 0, "keep this many busy loops running on those CPUs")
+	f.BoolVar(&flags.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
+	f.Var(shardFlag{&flags.Shard, &flags.Shards}, "shard", "do only part I of N, counting from 0; see flakekit merge")
+	f.StringVar(&flags.Label, "label", "", "name the campaign, so that merge refuses another's shards")
+	return cmd
+}

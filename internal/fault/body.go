@@ -1,0 +1,97 @@
+package fault
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// The serializer needs no scheme for runtime.Unknown, or for encoding.
+var protobufCodec = protobuf.NewSerializer(nil, nil)
+
+func isProtobuf(mediaType string) bool {
+	return strings.HasPrefix(mediaType, runtime.ContentTypeProtobuf)
+}
+
+// unwrap returns the message inside Kubernetes' protobuf envelope.
+func unwrap(data []byte) []byte {
+	var envelope runtime.Unknown
+	_, _, _ = protobufCodec.Decode(data, nil, &envelope)
+	return envelope.Raw
+}
+
+// decodeMeta reads the metadata of any object: it is field 1 of every built-in
+// kind. What can't be read is left empty, and the server will say what is wrong.
+func decodeMeta(data []byte, mediaType string) metav1.ObjectMeta {
+	var object metav1.PartialObjectMetadata
+	if isProtobuf(mediaType) {
+		_ = object.Unmarshal(unwrap(data))
+	} else if data, err := yaml.ToJSON(data); err == nil {
+		_ = json.Unmarshal(data, &object)
+	}
+	return object.ObjectMeta
+}
+
+// sentBody is the little that faults need of a request's body.
+type sentBody struct {
+	name string
+	// lock is the resourceVersion that the write insists on. Without one it can't conflict.
+	lock string
+}
+
+func (x *exchange) content() sentBody {
+	if x.sent == nil {
+		sent := decodeSent(x.Verb, x.body(), x.http.Header.Get("Content-Type"))
+		x.sent = &sent
+	}
+	return *x.sent
+}
+
+func decodeSent(verb string, data []byte, mediaType string) sentBody {
+	switch {
+	case verb == Delete:
+		var options metav1.DeleteOptions
+		if isProtobuf(mediaType) {
+			_ = options.Unmarshal(unwrap(data))
+		} else {
+			_ = json.Unmarshal(data, &options)
+		}
+		if p := options.Preconditions; p != nil && p.ResourceVersion != nil {
+			return sentBody{lock: *p.ResourceVersion}
+		}
+		return sentBody{}
+	case strings.HasPrefix(mediaType, "application/json-patch"):
+		var operations []struct {
+			Op, Path string
+			Value    json.RawMessage
+		}
+		_ = json.Unmarshal(data, &operations)
+		var sent sentBody
+		for _, o := range operations {
+			// A failed "test" operation is a 422, not a conflict.
+			if o.Path == "/metadata/resourceVersion" && (o.Op == "replace" || o.Op == "add") {
+				sent.lock = string(bytes.Trim(o.Value, `"`))
+			}
+		}
+		return sent
+	}
+	meta := decodeMeta(data, mediaType)
+	return sentBody{name: meta.Name, lock: meta.ResourceVersion}
+}
+
+// encodeStatus encodes as the server would for that media type.
+func encodeStatus(status metav1.Status, mediaType string) (data []byte, contentType string) {
+	status.Kind, status.APIVersion = "Status", "v1"
+	var buf bytes.Buffer
+	if isProtobuf(mediaType) {
+		_ = protobufCodec.Encode(&status, &buf)
+		return buf.Bytes(), runtime.ContentTypeProtobuf
+	}
+	_ = json.NewEncoder(&buf).Encode(status)
+	return buf.Bytes(), runtime.ContentTypeJSON
+}

@@ -1,0 +1,91 @@
+package fault
+
+import (
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Who sent a request.
+const (
+	ByTest       = "test"
+	ByController = "controller"
+	ByUnknown    = "unknown"
+)
+
+// callStack is the goroutine that a request is sent from. A RoundTripper runs on
+// it, which is how a test is told from a controller that shares its client.
+type callStack struct {
+	caller string
+	frames []frame // innermost first
+}
+
+type frame struct {
+	function string
+	location string
+	owner    string // ByTest or ByController, if the function shows whose goroutine this is
+	// closure is set for one that a test function or a Ginkgo container declares.
+	closure bool
+}
+
+var owners = []struct{ prefix, owner string }{
+	{"testing.", ByTest},
+	{"github.com/onsi/ginkgo", ByTest},
+	{"sigs.k8s.io/controller-runtime/pkg/internal/controller", ByController},
+	{"sigs.k8s.io/controller-runtime/pkg/manager", ByController},
+	{"sigs.k8s.io/controller-runtime/pkg/cache", ByController},
+	{"sigs.k8s.io/controller-runtime/pkg/internal/source", ByController},
+	{"sigs.k8s.io/controller-runtime/pkg/source", ByController},
+	{"k8s.io/client-go/tools/cache", ByController},
+	{"k8s.io/client-go/tools/leaderelection", ByController},
+	{"k8s.io/client-go/tools/record", ByController},
+	{"k8s.io/client-go/tools/events", ByController},
+	{"k8s.io/apimachinery/pkg/util/wait.BackoffUntil", ByController}, // a client-go worker or scheduler
+	{"net/http.serverHandler", ByController},                         // a webhook
+}
+
+var (
+	testClosure = regexp.MustCompile(`\.(Test[^a-z.][^.]*|init|glob\.)\.(func|gowrap)\d`)
+	frameCache  sync.Map // program counter to frame
+)
+
+func captureStack() *callStack {
+	pcs := make([]uintptr, 96)
+	n := runtime.Callers(2, pcs)
+	for n == len(pcs) {
+		pcs = make([]uintptr, 4*n)
+		n = runtime.Callers(2, pcs)
+	}
+	s := &callStack{caller: ByUnknown, frames: make([]frame, 0, n)}
+	for _, pc := range pcs[:n] {
+		s.frames = append(s.frames, frameAt(pc))
+	}
+	// The outermost frame decides: a Reconcile that a test calls is the test's.
+	closure := false
+	for _, f := range s.frames {
+		if closure = closure || f.closure; f.owner != "" {
+			s.caller = f.owner
+		}
+	}
+	if s.caller == ByUnknown && closure {
+		s.caller = ByTest
+	}
+	return s
+}
+
+func frameAt(pc uintptr) frame {
+	if cached, ok := frameCache.Load(pc); ok {
+		return cached.(frame)
+	}
+	found, _ := runtime.CallersFrames([]uintptr{pc}).Next()
+	f := frame{function: found.Function, location: found.File + ":" + strconv.Itoa(found.Line), closure: testClosure.MatchString(found.Function)}
+	for _, o := range owners {
+		if strings.HasPrefix(f.function, o.prefix) {
+			f.owner = o.owner
+		}
+	}
+	frameCache.Store(pc, f)
+	return f
+}

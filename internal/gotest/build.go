@@ -1,0 +1,123 @@
+package gotest
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/flakekit/flakekit/internal/proc"
+)
+
+// reporterSource joins a Ginkgo v2 suite through -overlay. Ginkgo's own JSON
+// report is written only at the end, so a crash or a hang would lose every spec.
+//
+//go:embed ginkgo2_reporter.go.txt
+var reporterSource string
+
+const reporterFile = "zz_flakekit_reporter_test.go"
+
+// Binary is a package's compiled tests.
+type Binary struct {
+	*Package
+	Path string
+
+	procs  int
+	ginkgo string // the Ginkgo CLI, if procs > 1
+}
+
+// Builder compiles test binaries below one folder.
+type Builder struct {
+	Options
+	Family *proc.Family
+	Work   string
+	Procs  int // above 1, Ginkgo suites run as under ginkgo -p
+}
+
+// Build compiles p's tests. Nothing is written into p's module.
+func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
+	dir, err := os.MkdirTemp(b.Work, "build")
+	if err != nil {
+		return nil, err
+	}
+	bin := &Binary{Package: p, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
+	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags())
+	if p.Ginkgo == 2 {
+		overlay, err := writeOverlay(dir, map[string]string{
+			filepath.Join(p.Dir, reporterFile): strings.Replace(reporterSource, "PACKAGE", p.Name, 1),
+		})
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, "-overlay", overlay)
+	}
+	if err := b.goCommand(ctx, b.Dir, append(args, p.ImportPath)); err != nil {
+		return nil, fmt.Errorf("building the tests of %s: %w", p.ImportPath, err)
+	}
+	if b.Procs > 1 && p.Ginkgo == 1 {
+		return nil, fmt.Errorf("--procs needs Ginkgo v2, and %s uses v1", p.ImportPath)
+	}
+	if b.Procs > 1 && p.Ginkgo == 2 {
+		// The suite's own version of the CLI, since the two speak a private protocol.
+		bin.procs, bin.ginkgo = b.Procs, filepath.Join(dir, "ginkgo")
+		if err := b.goCommand(ctx, p.Dir, []string{"build", "-o", bin.ginkgo, ginkgoV2 + "/ginkgo"}); err != nil {
+			return nil, fmt.Errorf("building the Ginkgo CLI, which --procs needs: %w", err)
+		}
+		if err := os.WriteFile(bin.launcher(), []byte(launcherScript), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	return bin, nil
+}
+
+// writeOverlay stores files, given by their pretended paths, for go's -overlay.
+func writeOverlay(dir string, files map[string]string) (string, error) {
+	overlay := struct{ Replace map[string]string }{map[string]string{}}
+	for pretended, content := range files {
+		actual := filepath.Join(dir, fmt.Sprintf("overlay%d.go", len(overlay.Replace)))
+		overlay.Replace[pretended] = actual
+		if err := os.WriteFile(actual, []byte(content), 0o600); err != nil {
+			return "", err
+		}
+	}
+	data, err := json.Marshal(overlay)
+	if err != nil {
+		return "", err
+	}
+	name := filepath.Join(dir, "overlay.json")
+	return name, os.WriteFile(name, data, 0o600)
+}
+
+func (b Builder) goCommand(ctx context.Context, dir string, args []string) error {
+	var out bytes.Buffer
+	tree, err := b.Family.Start(proc.Command{Path: "go", Args: args, Dir: dir, Output: &out,
+		Env: append(environ(dir), "GOTMPDIR="+b.Work)})
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, tree.Kill)()
+	exit, err := tree.Wait()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err == nil && exit.Code != 0:
+		return fmt.Errorf("%s\n%s", exit.Status, bytes.TrimSpace(out.Bytes()))
+	}
+	return err
+}
+
+// environ sets PWD as a shell would, so that a path through a symbolic link is
+// spelled the same by go list, the compiler and the tests.
+func environ(dir string) []string {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return os.Environ()
+	}
+	return append(os.Environ(), "PWD="+abs)
+}

@@ -1,0 +1,163 @@
+package gotest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/proc"
+)
+
+// ending is how a run came to its end.
+type ending struct {
+	proc.Exit
+	timedOut time.Duration // the limit that it was ended at, or 0
+}
+
+// judge combines the output of a run's processes, what Ginkgo reported and the
+// exit status into a result.
+func judge(m *Module, streams []*stream, suite specs, end ending) Result {
+	r := Result{Doubt: suite.doubt}
+	r.addCases(suite.cases...)
+	var cut []Failure
+	for _, s := range streams {
+		s.flush()
+		r.PortBusy, r.serverSlow = cmp.Or(r.PortBusy, s.portBusy), cmp.Or(r.serverSlow, s.serverSlow)
+		if s.usage != "" && !s.tests.begun && end.Code != 0 {
+			return Result{Usage: s.usage}
+		}
+		cut = append(cut, s.cutOff(&r, &suite, end)...)
+		r.addCases(s.tests.cases...)
+	}
+
+	// The Go test that holds a Ginkgo suite fails, without a word, when a spec
+	// does. The suite's failures take its place.
+	placed := false
+	for _, s := range streams {
+		for _, f := range s.tests.failures {
+			switch {
+			case f.Kind == DataRace:
+				f.Location, f.Message = m.firstFrame(s.race.String()), clip(cmp.Or(s.race.String(), "race detected"))
+			case f.Message == "" && len(suite.failures) > 0 && (!placed || len(streams) > 1):
+				if !placed {
+					r.Failures, placed = append(r.Failures, suite.failures...), true
+				}
+				continue
+			case f.Message == "" && f.Location == "":
+				f.Message = "failed without a message"
+			}
+			r.Failures = append(r.Failures, f.Failure)
+		}
+	}
+	if !placed {
+		r.Failures = append(r.Failures, suite.failures...)
+	}
+	r.Failures = append(r.Failures, cut...)
+
+	s := streams[0]
+	explained := slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Kind != Retried })
+	switch {
+	case end.timedOut > 0 && !r.has(Timeout):
+		r.Failures = append(r.Failures, Failure{Kind: Timeout, Message: timeoutMessage(end.timedOut)})
+	case end.Code == 0 || explained:
+	case s.race.limit > 0:
+		r.Failures = append(r.Failures, Failure{Kind: DataRace, Location: m.firstFrame(s.race.String()), Message: clip(s.race.String())})
+	default:
+		r.Failures = append(r.Failures, Failure{Kind: BadExit, Message: clip(end.Status + " with no failed test\n" + s.lastLines())})
+	}
+	return r
+}
+
+func timeoutMessage(limit time.Duration) string { return fmt.Sprintf("still running after %v", limit) }
+
+// cutOff returns the failures of a process that crashed, hung or exited in the
+// middle of its tests, and counts the tests that it took down.
+func (s *stream) cutOff(r *Result, suite *specs, end ending) []Failure {
+	g, crash := &s.tests, ""
+	if s.crashStack && (end.Code != 0 || end.timedOut > 0) {
+		crash = s.crash.String()
+	}
+	head, stacks, _ := strings.Cut(crash, "\ngoroutine ")
+	running := g.running()
+
+	f := Failure{Kind: BadExit, Message: clip(end.Status + " in the middle of the test\n" + s.lastLines())}
+	switch {
+	case end.timedOut > 0 && (crash != "" || len(running) > 0):
+		f = Failure{Kind: Timeout, Message: timeoutMessage(end.timedOut)}
+	case strings.HasPrefix(head, "panic: test timed out after"):
+		f.Kind = Timeout
+		f.Message, _, _ = strings.Cut(strings.TrimPrefix(head, "panic: "), "\n")
+	case crash != "" && (len(running) > 0 || !g.ended || end.Code == 2):
+		first, _, _ := strings.Cut(stacks, "\n\n")
+		f = Failure{Kind: Panic, Location: g.module.firstFrame(first), Message: clip(head)}
+		// A test that panics is reported as failed just before the trace is printed.
+		if strings.Contains(first, "testing.tRunner.func") && len(g.failures) > 0 {
+			last := g.failures[len(g.failures)-1]
+			if f.Test = last.Test; !last.explicit {
+				g.failures = g.failures[:len(g.failures)-1]
+			}
+			return []Failure{f}
+		}
+		if len(running) > 1 {
+			running = slices.DeleteFunc(running, func(t *goTest) bool { return !t.appearsIn(first) })
+		}
+		if len(running) > 1 {
+			running = nil // Any of them may have started the goroutine.
+		}
+	case len(running) == 0:
+		return nil
+	case len(running) > 1:
+		running = nil
+	}
+	if f.Kind == Timeout {
+		r.Dump += crash
+	}
+
+	var failures []Failure
+	blame := func(test Test, t *goTest) {
+		if f.Test = test; f.Kind == Timeout {
+			f.Location = g.module.hungAt(stacks, t)
+		}
+		failures = append(failures, f)
+	}
+	for _, t := range running {
+		g.cutShort(t)
+		if len(suite.running) == 0 {
+			blame(Test{Name: t.name}, t)
+		}
+	}
+	for _, spec := range suite.running {
+		r.addCases(Case{spec, true})
+		blame(spec, nil)
+	}
+	if suite.running = nil; len(failures) == 0 {
+		blame(Test{}, nil)
+	}
+	return failures
+}
+
+// appearsIn reports whether a stack has a frame of t's top-level function.
+func (t *goTest) appearsIn(stack string) bool {
+	top, _, _ := strings.Cut(t.name, "/")
+	return strings.Contains(stack, "."+top+"(") || strings.Contains(stack, "."+top+".") || strings.Contains(stack, "."+top+" ")
+}
+
+// hungAt returns the line at which a Ginkgo node, or else the Go test t, waits.
+func (m *Module) hungAt(stacks string, t *goTest) string {
+	found := ""
+	for stack := range strings.SplitSeq(stacks, "\n\n") {
+		has := func(frame string) bool { return strings.Contains(stack, frame) }
+		switch {
+		case has("ginkgo/v2/internal.(*Suite).runNode.func"), has("ginkgo/internal/leafnodes.(*runner).run"):
+			if at := m.firstFrame(stack); at != "" {
+				return at
+			}
+		case has("\ntesting.(*T).Run("), has("\ntesting.(*T).Parallel("):
+		case t != nil && has("testing.tRunner(") && t.appearsIn(stack), t == nil && has("\nmain.main("):
+			found = cmp.Or(found, m.firstFrame(stack))
+		}
+	}
+	return found
+}

@@ -1,0 +1,179 @@
+// Package gotest builds test binaries, runs them once, and reads what the
+// testing package and Ginkgo report.
+package gotest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	ginkgoV1 = "github.com/onsi/ginkgo"
+	ginkgoV2 = "github.com/onsi/ginkgo/v2"
+	envtest  = "sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// Options say how to find and build packages.
+type Options struct {
+	Dir  string // where the go command runs
+	Tags string
+	Race bool
+}
+
+func (o Options) flags() []string {
+	var flags []string
+	if o.Tags != "" {
+		flags = append(flags, "-tags="+o.Tags)
+	}
+	if o.Race {
+		flags = append(flags, "-race")
+	}
+	return flags
+}
+
+// Package is a package that has tests.
+type Package struct {
+	ImportPath string
+	Name       string
+	Dir        string
+	Module     *Module
+	Ginkgo     int  // its major version, or 0
+	Envtest    bool // whether the tests can start a control plane
+
+	imports []string // of the test binary, direct or not
+}
+
+// Imports reports whether the test binary holds the package with that path.
+func (p *Package) Imports(path string) bool { return slices.Contains(p.imports, path) }
+
+// Listing is what a set of patterns matches.
+type Listing struct {
+	Packages []*Package
+	// Source changes with the Go files and the dependencies that the tests are
+	// built from, and not with the folder that they are checked out in.
+	Source string
+}
+
+type listed struct {
+	ImportPath, Name, Dir, ForTest                     string
+	DepOnly, Standard                                  bool
+	GoFiles, TestGoFiles, XTestGoFiles, IgnoredGoFiles []string
+	Deps                                               []string
+	Module                                             *struct {
+		Path, Dir, Version string
+		Main               bool
+	}
+}
+
+// List returns the packages with tests among those that patterns match.
+func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
+	args := slices.Concat([]string{"list", "-test", "-deps",
+		"-json=ImportPath,Name,Dir,ForTest,DepOnly,Standard,GoFiles,TestGoFiles,XTestGoFiles,IgnoredGoFiles,Deps,Module"},
+		o.flags(), []string{"--"}, patterns)
+	cmd := exec.CommandContext(ctx, "go", args...)
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Stderr = o.Dir, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, listError(err, strings.TrimSpace(stderr.String()))
+	}
+
+	var listing Listing
+	byPath, modules := map[string]*Package{}, map[string]*Module{}
+	source, excluded := sha256.New(), false
+	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
+		var l listed
+		if err := decoder.Decode(&l); err != nil {
+			return nil, fmt.Errorf("reading go list's output: %w", err)
+		}
+		if p := byPath[strings.TrimSuffix(l.ImportPath, ".test")]; p != nil && l.Name == "main" && l.Dir == p.Dir {
+			p.link(l.Deps)
+			continue
+		}
+		if err := l.hash(source); err != nil {
+			return nil, err
+		}
+		if l.DepOnly || l.ForTest != "" {
+			continue
+		}
+		if len(l.TestGoFiles)+len(l.XTestGoFiles) == 0 {
+			excluded = excluded || slices.ContainsFunc(l.IgnoredGoFiles, func(f string) bool { return strings.HasSuffix(f, "_test.go") })
+			continue
+		}
+		if l.Module == nil {
+			return nil, fmt.Errorf("%s is not a package of a module: name packages, not files, from inside the module to test", l.ImportPath)
+		}
+		modules[l.Module.Path] = cmp.Or(modules[l.Module.Path], &Module{Path: l.Module.Path, Dir: l.Module.Dir})
+		p := &Package{ImportPath: l.ImportPath, Name: l.Name, Dir: l.Dir, Module: modules[l.Module.Path]}
+		byPath[p.ImportPath] = p
+		listing.Packages = append(listing.Packages, p)
+	}
+	if len(listing.Packages) == 0 {
+		hint := ""
+		if excluded {
+			hint = ": its test files are excluded by build constraints, so pass their tags with --tags"
+		}
+		return nil, fmt.Errorf("no tests in %s%s", strings.Join(patterns, " "), hint)
+	}
+	slices.SortFunc(listing.Packages, func(a, b *Package) int { return strings.Compare(a.ImportPath, b.ImportPath) })
+	listing.Source = fmt.Sprintf("%.8x", source.Sum(nil))
+	return &listing, nil
+}
+
+func listError(err error, stderr string) error {
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("the go command is not on PATH; flakekit needs it to build the tests")
+	case stderr == "":
+		return fmt.Errorf("go list: %w", err)
+	case strings.Contains(stderr, "build constraints exclude all Go files"):
+		stderr += "\nIf the tests have a build tag, pass it with --tags"
+	case strings.Contains(stderr, "is not in std"):
+		stderr += "\nA folder is written with a leading ./"
+	case strings.Contains(stderr, "main module"), strings.Contains(stderr, "go.mod file not found"):
+		stderr += "\nRun flakekit inside the module to test, or name its folder with -C"
+	}
+	return fmt.Errorf("can't list the packages:\n%s", stderr)
+}
+
+func (p *Package) link(deps []string) {
+	for _, dep := range deps {
+		path, _, _ := strings.Cut(dep, " ") // "a [b.test]" is a, built for b's tests
+		p.imports = append(p.imports, path)
+	}
+	p.Envtest = p.Imports(envtest)
+	switch {
+	case p.Imports(ginkgoV2):
+		p.Ginkgo = 2
+	case p.Imports(ginkgoV1):
+		p.Ginkgo = 1
+	}
+}
+
+func (l *listed) hash(w io.Writer) error {
+	switch {
+	case l.Standard || l.Module == nil:
+	case !l.Module.Main:
+		fmt.Fprintln(w, l.ImportPath, l.Module.Version)
+	default:
+		for _, name := range l.GoFiles {
+			data, err := os.ReadFile(filepath.Join(l.Dir, name))
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(w, "%s %s %x\n", l.ImportPath, name, sha256.Sum256(data))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package gotest
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Module is the tested module. It tells the user's code from everything else.
+type Module struct {
+	Path string
+	Dir  string
+
+	mu    sync.Mutex
+	files map[string][]string
+}
+
+// Rel returns a path or a file:line relative to the module's root, and whether
+// it is the user's code. Under -trimpath, paths start with the module's path.
+func (m *Module) Rel(location string) (string, bool) {
+	for _, root := range []string{filepath.ToSlash(m.Dir), m.Path} {
+		if rel, ok := strings.CutPrefix(location, root+"/"); ok {
+			return rel, !strings.HasPrefix(rel, "vendor/") && !strings.Contains(rel, reporterFile)
+		}
+	}
+	return location, false
+}
+
+// InRepository returns the module's folder relative to the root of its git
+// repository, or "" if it is that root or there is none.
+func (m *Module) InRepository() string {
+	for dir := filepath.Clean(m.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
+			return strings.TrimPrefix(filepath.ToSlash(strings.TrimPrefix(m.Dir, dir)), "/")
+		}
+	}
+	return ""
+}
+
+func (m *Module) rel(location string) string {
+	if location == ":0" { // Ginkgo's zero value
+		return ""
+	}
+	rel, _ := m.Rel(location)
+	return rel
+}
+
+var frameLine = regexp.MustCompile(`(?m)^\s+(\S.*\.go:\d+)(?: \+0x.*| fp=.*)?$`)
+
+// firstFrame returns the innermost frame of the user's code in a stack trace.
+func (m *Module) firstFrame(stack string) string {
+	for _, match := range frameLine.FindAllStringSubmatch(stack, -1) {
+		if rel, ours := m.Rel(match[1]); ours {
+			return rel
+		}
+	}
+	return ""
+}
+
+// SourceLine returns the text of a file:line that is relative to the module's
+// root, or "" if there is none.
+func (m *Module) SourceLine(location string) string {
+	file, line := SplitLocation(location)
+	if !filepath.IsLocal(file) {
+		return ""
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	lines, ok := m.files[file]
+	if !ok {
+		data, err := os.ReadFile(filepath.Join(m.Dir, file))
+		if err != nil {
+			return ""
+		}
+		if m.files == nil {
+			m.files = map[string][]string{}
+		}
+		lines = strings.Split(string(data), "\n")
+		m.files[file] = lines
+	}
+	if line < 1 || line > len(lines) {
+		return ""
+	}
+	return lines[line-1]
+}
+
+// SplitLocation splits a file:line. The line is 0 if there is none.
+func SplitLocation(location string) (string, int) {
+	if i := strings.LastIndexByte(location, ':'); i >= 0 {
+		if line, err := strconv.Atoi(location[i+1:]); err == nil {
+			return location[:i], line
+		}
+	}
+	return location, 0
+}

@@ -1,0 +1,91 @@
+package gotest
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// specs is what is known of a Ginkgo suite after a run.
+type specs struct {
+	cases    []Case
+	failures []Failure
+	running  []Test // begun and never ended
+	doubt    string
+}
+
+// specEvent is a line that ginkgo2_reporter.go.txt writes.
+type specEvent struct {
+	Event, Node, State, Name, Declared, Message, Panic, Location, Stack string
+	Retried                                                             bool
+}
+
+// readGinkgo2 takes the suite's final list if it is whole, and else the specs
+// as they were reported one by one.
+func readGinkgo2(r io.Reader, m *Module) specs {
+	var streamed, final, all specs
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, 1<<20)
+	for lines.Scan() {
+		var e specEvent
+		if json.Unmarshal(lines.Bytes(), &e) != nil {
+			continue // The last line of a killed process may be cut.
+		}
+		test := Test{Name: e.Name, Declared: m.rel(e.Declared)}
+		switch e.Event {
+		case "begin":
+			streamed.running = append(streamed.running, test)
+		case "end":
+			if i := slices.Index(streamed.running, test); i >= 0 {
+				streamed.running = slices.Delete(streamed.running, i, i+1)
+			}
+			streamed.add(e, test, m)
+		case "final":
+			final.add(e, test, m)
+		case "done":
+			all.cases, all.failures = append(all.cases, final.cases...), append(all.failures, final.failures...)
+			all.running = append(all.running, streamed.running...) // on a process that died
+			streamed, final = specs{}, specs{}
+		}
+	}
+	all.cases, all.failures = append(all.cases, streamed.cases...), append(all.failures, streamed.failures...)
+	all.running = append(all.running, streamed.running...)
+	return all
+}
+
+var attemptPrefix = regexp.MustCompile(`^Failure recorded during attempt \d+:\n`)
+
+func (s *specs) add(e specEvent, test Test, m *Module) {
+	if e.State == "skipped" || e.State == "pending" {
+		return
+	}
+	failed := e.State != "passed" || e.Retried
+	f := Failure{Kind: Failed, Location: m.rel(e.Location), Message: attemptPrefix.ReplaceAllString(e.Message, "")}
+	if e.Panic != "" {
+		f.Kind, f.Message, f.Location = Panic, "panic: "+e.Panic, cmp.Or(m.firstFrame(e.Stack), f.Location)
+	}
+	switch {
+	case strings.HasSuffix(e.Node, "BeforeSuite"):
+		f.Kind = BeforeSuite
+	case e.Node != "It":
+		f.Kind = AfterSuite
+	case e.State == "interrupted" && strings.Contains(e.Message, "Other Ginkgo Process"):
+		return // It was stopped because of another spec, and never got its verdict.
+	case e.State == "passed":
+		f.Kind, f.Message = Retried, cmp.Or(f.Message, "passed only after a failed attempt")
+	case e.State == "timedout":
+		f.Kind = Timeout
+	}
+	if e.Node == "It" {
+		f.Test = test
+		s.cases = append(s.cases, Case{test, failed})
+	}
+	if failed {
+		f.Message = clip(f.Message)
+		s.failures = append(s.failures, f)
+	}
+}

@@ -1,0 +1,60 @@
+package gotest
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+)
+
+// Trouble is a failure that the way of running caused, and not the tests.
+type Trouble struct {
+	Cause   string // CauseControlPlane or CausePort
+	Message string
+	Port    int // 0 if unknown
+	// Before is the number of failures that came before it, and so are real.
+	Before int
+}
+
+var setUpTimeout = regexp.MustCompile(`^(Timed out$|A \w+ timeout occurred)`)
+
+var busyPort = regexp.MustCompile(`:(\d+): bind: address already in use`)
+
+// Trouble looks for harness trouble in a failed run. A taken port is trouble only
+// if the run had company. trustLog allows a port that the output complains of
+// though no failure does, as when a manager logs its error and the specs time out.
+func (r *Result) Trouble(company, trustLog bool) (Trouble, bool) {
+	for i, f := range r.Failures {
+		if cause := Cause(f.Message); cause == CauseControlPlane {
+			return Trouble{Cause: cause, Message: f.Message, Before: i}, true
+		} else if r.serverSlow != "" && f.Kind == BeforeSuite && setUpTimeout.MatchString(f.Message) {
+			// The suite's own limit ran out while envtest was still trying.
+			return Trouble{Cause: CauseControlPlane, Message: r.serverSlow, Before: i}, true
+		} else if cause == CausePort && company {
+			return Trouble{Cause: cause, Message: f.Message, Port: portIn(f.Message), Before: i}, true
+		}
+	}
+	if len(r.Failures) > 0 && company && trustLog && Cause(r.PortBusy) == CausePort {
+		return Trouble{Cause: CausePort, Message: r.PortBusy, Port: portIn(r.PortBusy)}, true
+	}
+	return Trouble{}, false
+}
+
+func portIn(message string) int {
+	match := busyPort.FindStringSubmatch(message)
+	if match == nil {
+		return 0
+	}
+	port, _ := strconv.Atoi(match[1])
+	return port
+}
+
+// Before returns the result without the failures from trouble onward, and without
+// the tests that only those made fail.
+func (r *Result) Before(t Trouble) Result {
+	kept := *r
+	kept.Failures = r.Failures[:t.Before]
+	kept.Cases = slices.DeleteFunc(slices.Clone(r.Cases), func(c Case) bool {
+		return c.Failed && !slices.ContainsFunc(kept.Failures, func(f Failure) bool { return f.Test == c.Test })
+	})
+	return kept
+}

@@ -1,0 +1,136 @@
+// Package outdir looks after a report folder. It overwrites and deletes nothing
+// that was there before.
+package outdir
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// What a report folder holds.
+const (
+	JSON    = "report.json"
+	HTML    = "report.html"
+	JUnit   = "junit.xml"
+	Summary = "summary.md"
+	Journal = "runs.jsonl"
+	Runs    = "runs"
+
+	// claim marks a folder as flakekit's, and is locked while it is written.
+	claim = ".flakekit.lock"
+	stamp = "20060102-150405"
+)
+
+var contents = []string{JSON, HTML, JUnit, Summary, Journal, Runs}
+
+// Check fails if Claim would refuse dir because of what it holds.
+func Check(dir string) error {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is a file: name a folder for the report", dir)
+	}
+	if exists(filepath.Join(dir, claim)) {
+		return nil
+	}
+	for _, name := range contents {
+		if exists(filepath.Join(dir, name)) {
+			return fmt.Errorf("%s holds a %s that flakekit didn't put there: name another folder, or move it away", dir, name)
+		}
+	}
+	return nil
+}
+
+// Claim readies dir for a new report, and keeps other processes out until
+// release is called. An earlier report is moved to a folder below it.
+func Claim(dir string) (release func(), err error) {
+	if err := Check(dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dir, claim), flock.SetPermissions(0o644))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, fmt.Errorf("another flakekit is writing to %s: wait for it, or name another folder", dir)
+	}
+	release = func() { _ = lock.Close() }
+	previous := ""
+	for _, name := range contents {
+		if !exists(filepath.Join(dir, name)) {
+			continue
+		}
+		if previous == "" {
+			previous, err = fresh(dir, "previous-")
+		}
+		if err == nil {
+			err = os.Rename(filepath.Join(dir, name), filepath.Join(previous, name))
+		}
+		if err != nil {
+			release()
+			return nil, fmt.Errorf("setting the earlier report aside: %w", err)
+		}
+	}
+	return release, nil
+}
+
+// Default makes a folder below parent/.flakekit, which git ignores, and points
+// .flakekit/latest at it.
+func Default(parent string) (string, error) {
+	root := filepath.Join(parent, ".flakekit")
+	if err := os.MkdirAll(root, 0o755); err != nil {
+		return "", fmt.Errorf("%w; name a folder for the report with --out", err)
+	}
+	if ignore := filepath.Join(root, ".gitignore"); !exists(ignore) {
+		if err := os.WriteFile(ignore, []byte("*\n"), 0o644); err != nil {
+			return "", err
+		}
+	}
+	dir, err := fresh(root, "")
+	if err != nil {
+		return "", err
+	}
+	// The link is a convenience, and a real file of that name isn't ours.
+	latest := filepath.Join(root, "latest")
+	if _, err := os.Readlink(latest); err == nil {
+		_ = os.Remove(latest)
+	}
+	_ = os.Symlink(filepath.Base(dir), latest)
+	return dir, nil
+}
+
+func fresh(parent, prefix string) (string, error) {
+	base := filepath.Join(parent, prefix+time.Now().Format(stamp))
+	for dir, i := base, 2; ; dir, i = fmt.Sprintf("%s-%d", base, i), i+1 {
+		if err := os.Mkdir(dir, 0o755); !errors.Is(err, fs.ErrExist) {
+			return dir, err
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Write makes a file appear whole or not at all.
+func Write(dir, name string, fill func(io.Writer) error) error {
+	file, err := os.CreateTemp(dir, "."+name+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	buffered := bufio.NewWriter(file)
+	if err := errors.Join(fill(buffered), buffered.Flush(), file.Chmod(0o644), file.Close()); err != nil {
+		return fmt.Errorf("writing %s: %w", filepath.Join(dir, name), err)
+	}
+	return os.Rename(file.Name(), filepath.Join(dir, name))
+}

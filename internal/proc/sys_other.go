@@ -1,0 +1,24 @@
+//go:build !linux && !darwin
+
+package proc
+
+import (
+	"fmt"
+	"os/exec"
+	"runtime"
+	"syscall"
+)
+
+// Supported returns nil where process trees can be ended reliably.
+func Supported() error {
+	return fmt.Errorf("on %s flakekit can't end the servers that a test leaves behind, so it doesn't run tests: use Linux (WSL will do) or macOS", runtime.GOOS)
+}
+
+func newSession() *syscall.SysProcAttr { return nil }
+func startOn(*exec.Cmd, []int) error   { return Supported() }
+func awaitExit(int)                    {}
+func processes() ([]process, error)    { return nil, Supported() }
+func inspect(int) (process, bool)      { return process{}, false }
+func environment(int) []byte           { return nil }
+func resident(process) uint64          { return 0 }
+func program(int) string               { return "" }

@@ -1,0 +1,144 @@
+// Package report shows a stress.Report on a terminal, and as JUnit, Markdown,
+// GitHub annotations and HTML. In each, users' text stays text.
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// WriteFiles adds the HTML, JUnit and Markdown reports to r's folder.
+func WriteFiles(r *stress.Report) error {
+	write := func(name string, render func(io.Writer, *stress.Report) error) error {
+		return outdir.Write(r.Dir, name, func(w io.Writer) error { return render(w, r) })
+	}
+	return errors.Join(write(outdir.HTML, HTML), write(outdir.JUnit, JUnit), write(outdir.Summary, Markdown))
+}
+
+// A status is the one-word judgement of a rate.
+const (
+	statusPass    = "pass"
+	statusFlaky   = "flaky"
+	statusAlways  = "always fails"
+	statusFailed  = "failed" // once, in a single run, which says nothing of flakiness
+	statusUnknown = "inconclusive"
+)
+
+func status(rate stress.Rate) string {
+	switch {
+	case rate.Runs == 0:
+		return statusUnknown
+	case rate.Failures == 0:
+		return statusPass
+	case rate.Runs == 1:
+		return statusFailed
+	case rate.Failures == rate.Runs:
+		return statusAlways
+	}
+	return statusFlaky
+}
+
+func suiteStatus(r *stress.Report) string {
+	if r.FailedRuns == 0 && (len(r.Gaps) > 0 || len(r.Tests) == 0 && r.Campaign.Exec == "") {
+		return statusUnknown
+	}
+	return status(r.Rate())
+}
+
+func subject(r *stress.Report) string {
+	return cmp.Or(r.Campaign.Exec, strings.Join(r.Campaign.Packages, " "))
+}
+
+func effort(r *stress.Report) string {
+	took := time.Duration(r.Seconds * float64(time.Second))
+	if took > 10*time.Second {
+		took = took.Round(time.Second)
+	}
+	return fmt.Sprintf("%v, %v", took, r.Load)
+}
+
+// byFailures returns the tests that failed, worst first, and the rest.
+func byFailures(r *stress.Report) (failed, passed []stress.Test) {
+	for _, t := range r.Tests {
+		if t.Failures > 0 {
+			failed = append(failed, t)
+		} else {
+			passed = append(passed, t)
+		}
+	}
+	slices.SortStableFunc(failed, func(a, b stress.Test) int { return cmp.Compare(b.Rate().Value(), a.Rate().Value()) })
+	return failed, passed
+}
+
+// how names the ways in which a test failed, unless it just failed.
+func how(t stress.Test) string {
+	if t.Failures > 0 && len(t.Kinds) == 0 {
+		return "through its subtests or specs"
+	}
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(t.Kinds)) {
+		if kind != stress.Failed || len(t.Kinds) > 1 {
+			parts = append(parts, fmt.Sprintf("%s %d", kind, t.Kinds[kind]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func groupTitle(g stress.Group) string {
+	where := cmp.Or(g.Location, g.Package)
+	if g.Kind == stress.Failed {
+		return where
+	}
+	return fmt.Sprintf("%s at %s", g.Kind, where)
+}
+
+func groupRate(g stress.Group) stress.Rate { return stress.Rate{Failures: g.Failures, Runs: g.Runs} }
+
+// example returns the first that has a log.
+func example(g stress.Group) stress.Example {
+	if i := slices.IndexFunc(g.Examples, func(e stress.Example) bool { return e.Log != "" }); i >= 0 {
+		return g.Examples[i]
+	}
+	return stress.Example{}
+}
+
+func firstLines(text string, n int) []string {
+	lines := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) > n {
+		lines = append(lines[:n], "…")
+	}
+	return lines
+}
+
+func first[T any](list []T, n int) []T { return list[:min(len(list), n)] }
+
+// Plain makes text safe for a terminal and for a CI log: it can neither move the
+// cursor nor be read as a workflow command. Newlines and tabs stay.
+func Plain(text string) string {
+	var b strings.Builder
+	for line := range strings.Lines(strings.ReplaceAll(text, "##[", "## [")) {
+		if strings.HasPrefix(strings.TrimSpace(line), "::") {
+			line = strings.Replace(line, "::", ": :", 1)
+		}
+		for _, r := range line {
+			if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
+				b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
+			} else {
+				b.WriteRune(r)
+			}
+		}
+	}
+	return b.String()
+}
+
+func oneLine(text string) string { return Plain(strings.ReplaceAll(text, "\n", `\n`)) }

@@ -1,0 +1,170 @@
+package stress
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/flakekit/flakekit/internal/gotest"
+)
+
+const (
+	maxExamples   = 20
+	maxGroupTests = 100
+	// Only a run's first failures are looked at as causes of its later ones.
+	maxLeaders = 32
+)
+
+type groupKey struct {
+	target                   int
+	kind                     gotest.Kind
+	location, cause, message string
+	test                     gotest.Test // only if there is no location
+}
+
+type group struct {
+	key      groupKey
+	message  string
+	tests    []gotest.Test
+	failures int
+	examples []Example
+	leaders  []*group // came before it in every run so far
+}
+
+type groups struct {
+	byKey map[groupKey]*group
+	all   []*group
+}
+
+func (gs *groups) keyOf(target int, f gotest.Failure) groupKey {
+	key := groupKey{target: target, kind: f.Kind, location: f.Location, cause: gotest.Cause(f.Message), message: f.Gist()}
+	if f.Location == "" {
+		key.test = f.Test
+	}
+	if gs.byKey[key] == nil && len(gs.all) >= maxGroups {
+		return groupKey{target: target, kind: f.Kind, cause: fmt.Sprintf("various: only %d groups are told apart", maxGroups)}
+	}
+	return key
+}
+
+func (gs *groups) wantExample(a *attempt) bool {
+	return slices.ContainsFunc(a.Failures, func(f gotest.Failure) bool {
+		g := gs.byKey[gs.keyOf(a.Target, f)]
+		return g == nil || len(g.examples) < maxExamples
+	})
+}
+
+func (gs *groups) add(a *attempt) {
+	var earlier []*group
+	seen := map[*group]bool{}
+	for _, f := range a.Failures {
+		key := gs.keyOf(a.Target, f)
+		g := gs.byKey[key]
+		if g == nil {
+			if gs.byKey == nil {
+				gs.byKey = map[groupKey]*group{}
+			}
+			g = &group{key: key, message: f.Message, leaders: slices.Clone(earlier)}
+			gs.byKey[key], gs.all = g, append(gs.all, g)
+		}
+		if f.Test.Name != "" && len(g.tests) < maxGroupTests && !slices.Contains(g.tests, f.Test) {
+			g.tests = append(g.tests, f.Test)
+		}
+		if seen[g] {
+			continue
+		}
+		seen[g] = true
+		g.failures++
+		g.leaders = slices.DeleteFunc(g.leaders, func(leader *group) bool { return !seen[leader] })
+		if len(g.examples) < maxExamples {
+			g.examples = append(g.examples, a.Example)
+		}
+		if len(earlier) < maxLeaders {
+			earlier = append(earlier, g)
+		}
+	}
+}
+
+// leader returns the group that g only ever follows. One that fails in every run
+// comes before everything, and that says nothing about a failure that doesn't.
+func (g *group) leader(runs int) *group {
+	for _, leader := range g.leaders {
+		if leader.failures < runs || g.failures == runs {
+			return cmp.Or(leader.leader(runs), leader)
+		}
+	}
+	return nil
+}
+
+// report lists the groups, commonest first, each followed by its followers.
+func (gs *groups) report(t *tally, names []map[gotest.Test]string) []Group {
+	sorted := slices.Clone(gs.all)
+	slices.SortStableFunc(sorted, func(a, b *group) int { return b.failures - a.failures })
+	followers := map[*group][]*group{}
+	for _, g := range sorted {
+		leader := g.leader(t.targets[g.key.target].runs)
+		followers[leader] = append(followers[leader], g)
+	}
+	rows := []Group{}
+	row := func(g *group, follows string) string {
+		target := g.key.target
+		r := Group{
+			ID: "g" + strconv.Itoa(len(rows)+1), Package: t.Targets[target], Kind: Kind(g.key.kind), Location: g.key.location,
+			Message: g.message, Cause: g.key.cause, Tests: []string{}, Failures: g.failures, Runs: t.targets[target].runs,
+			Follows: follows, Examples: g.examples, Rerun: t.rerun(target, g.examples[0].Seed),
+		}
+		for _, test := range g.tests {
+			r.Tests = append(r.Tests, cmp.Or(names[target][test], test.Name))
+		}
+		rows = append(rows, r)
+		return r.ID
+	}
+	for _, g := range followers[nil] {
+		id := row(g, "")
+		for _, follower := range followers[g] {
+			row(follower, id)
+		}
+	}
+	return rows
+}
+
+// rerun keeps the whole package, because specs often lean on earlier ones.
+func (h header) rerun(target int, seed int64) string {
+	words := slices.Concat([]string{"flakekit", "run", "-n", "20", "--max-failures", "1"}, h.Command)
+	if h.Campaign.Exec == "" {
+		words = append(words, "--seed", strconv.FormatInt(seed, 10), h.Targets[target])
+	}
+	if len(h.Campaign.Args) > 0 {
+		words = append(append(words, "--"), h.Campaign.Args...)
+	}
+	return shellescape.QuoteCommand(words)
+}
+
+// command returns the flags of flakekit run that change how a run goes.
+func (c Config) command() []string {
+	var words []string
+	add := func(when bool, more ...string) {
+		if when {
+			words = append(words, more...)
+		}
+	}
+	add(c.Dir != "", "-C", c.Dir)
+	add(c.Parallel > 0, "-p", strconv.Itoa(c.Parallel))
+	add(c.Timeout != defaultTimeout, "--timeout", c.Timeout.String())
+	add(c.Tags != "", "--tags", strings.TrimSpace(c.Tags))
+	add(c.Race, "--race")
+	add(c.Shuffle, "--shuffle")
+	add(c.Procs > 0, "--procs", strconv.Itoa(c.Procs))
+	add(c.CPUs > 0, "--cpus", strconv.Itoa(c.CPUs))
+	add(c.Load > 0, "--load", strconv.Itoa(c.Load))
+	add(c.UseCluster, "--use-cluster")
+	for _, assignment := range c.Env {
+		add(true, "--env", assignment)
+	}
+	add(c.Exec != "", "--exec", c.Exec)
+	return words
+}

@@ -1,0 +1,147 @@
+package stress
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/outdir"
+)
+
+// Merge writes to out the report of the shards in dirs, with copies of their
+// logs. It refuses shards of different campaigns and the same shard twice.
+// Missing shards are named in the report's Gaps.
+func Merge(out string, dirs ...string) (*Report, error) {
+	if len(dirs) == 0 {
+		return nil, errors.New("name the folders of the shards to merge")
+	}
+	merged, err := mergedHeader(out, dirs)
+	if err != nil {
+		return nil, err
+	}
+	release, err := outdir.Claim(out)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	j, err := createJournal(out, merged)
+	if err != nil {
+		return nil, err
+	}
+	for _, dir := range dirs {
+		if err := j.absorb(out, dir); err != nil {
+			return nil, errors.Join(err, j.file.Close())
+		}
+	}
+	return j.finish(out)
+}
+
+// mergedHeader checks everything that can be checked before out is touched.
+func mergedHeader(out string, dirs []string) (header, error) {
+	var merged header
+	holders := map[int]string{}
+	outInfo, _ := os.Stat(out) // nil if it is new
+	for i, dir := range dirs {
+		if _, err := Open(dir); err != nil {
+			return merged, err
+		}
+		if info, err := os.Stat(dir); err == nil && os.SameFile(info, outInfo) {
+			return merged, fmt.Errorf("%s is both a shard and the output: name another folder for the output", dir)
+		}
+		r, err := openJournal(dir)
+		if err != nil {
+			return merged, err
+		}
+		if err := errors.Join(r.each(func(event) error { return nil }), r.file.Close()); err != nil {
+			return merged, err
+		}
+		if i == 0 {
+			merged = r.header
+		} else if what := merged.difference(r.header); what != "" {
+			return merged, fmt.Errorf("%s and %s are shards of different campaigns: %s", dirs[0], dir, what)
+		}
+		for _, shard := range r.Holds {
+			if other, twice := holders[shard]; twice {
+				return merged, fmt.Errorf("%s and %s are both shard %d/%d: each shard can be counted only once", other, dir, shard, r.Shards)
+			}
+			holders[shard] = dir
+		}
+		merged.CPUs += (r.CPUs - merged.CPUs) / float64(i+1) // the mean
+	}
+	merged.Merged, merged.Holds = true, slices.Sorted(maps.Keys(holders))
+	return merged, nil
+}
+
+func (h header) difference(other header) string {
+	switch {
+	case h.Shards != other.Shards:
+		return fmt.Sprintf("one has %d shards and the other %d", h.Shards, other.Shards)
+	case !slices.Equal(h.Targets, other.Targets):
+		return fmt.Sprintf("one tests %q and the other %q", h.Targets, other.Targets)
+	case h.Source != other.Source:
+		return "they were built from different code"
+	}
+	// Patterns that match the same packages may be spelled differently.
+	a, b := h.Campaign, other.Campaign
+	if a.Packages, b.Packages = nil, nil; !reflect.DeepEqual(a, b) {
+		one, _ := json.Marshal(a)
+		two, _ := json.Marshal(b)
+		return fmt.Sprintf("their settings are %s and %s", one, two)
+	}
+	return ""
+}
+
+func (j *journal) absorb(out, dir string) error {
+	r, err := openJournal(dir)
+	if err != nil {
+		return err
+	}
+	defer r.file.Close()
+	root, err := os.OpenRoot(dir) // A shard may have come from anywhere.
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return r.each(func(e event) error {
+		if a := e.Attempt; a != nil && a.Log != "" {
+			if _, err := root.Stat(a.Log); err != nil {
+				a.Log, a.Goroutines = "", "" // The counts hold without it.
+			} else if err := copyFolder(out, root.FS(), path.Dir(a.Log)); err != nil {
+				return err
+			}
+		}
+		return j.add(e)
+	})
+}
+
+// copyFolder copies a run's files. Sockets and links that a test left stay behind.
+func copyFolder(out string, from fs.FS, folder string) error {
+	return fs.WalkDir(from, folder, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() {
+			return os.MkdirAll(filepath.Join(out, name), 0o755)
+		}
+		if !entry.Type().IsRegular() {
+			return nil
+		}
+		file, err := from.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return outdir.Write(filepath.Join(out, path.Dir(name)), entry.Name(), func(w io.Writer) error {
+			_, err := io.Copy(w, file)
+			return err
+		})
+	})
+}

@@ -1,0 +1,288 @@
+package stress
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/stats"
+)
+
+const (
+	formatVersion = 1
+	maxReportSize = 512 << 20
+)
+
+// Report is the outcome of a campaign, and the content of report.json. Paths of
+// source files are relative to the tested module's root, and those of logs to
+// the report folder.
+type Report struct {
+	// Dir is the report folder.
+	Dir string `json:"-"`
+	// Version is that of the format.
+	Version int `json:"version"`
+
+	// Runs counts the runs that gave a result, and FailedRuns those of them in
+	// which anything failed.
+	Runs       int      `json:"runs"`
+	FailedRuns int      `json:"failedRuns"`
+	Interval   Interval `json:"interval"`
+	// PlannedRuns is 0 if only time limited them.
+	PlannedRuns int `json:"plannedRuns"`
+	// IncompleteRuns counts the runs in which some package gave no result. Those
+	// in which no package did are not among Runs.
+	IncompleteRuns int `json:"incompleteRuns"`
+	// TroubledRuns counts the attempts that harness trouble spoiled.
+	TroubledRuns int `json:"troubledRuns"`
+	// Gaps says, in words, why the job was not done in full. It is empty if it was.
+	Gaps []string `json:"gaps"`
+	// Notes are other things to know about the figures.
+	Notes []string `json:"notes"`
+	// Seconds is the time taken, without compiling; of shards, the longest.
+	Seconds float64 `json:"seconds"`
+	// History has a letter for each of the first 10,000 runs: '.' passed,
+	// 'F' failed, '-' no result.
+	History string `json:"history"`
+
+	// ModuleDir is the tested module's folder within its git repository.
+	ModuleDir string `json:"moduleDir,omitempty"`
+
+	Campaign Campaign  `json:"campaign"`
+	Load     Load      `json:"load"`
+	Tests    []Test    `json:"tests"`
+	Groups   []Group   `json:"groups"`
+	Trouble  []Trouble `json:"trouble"`
+	Findings []Finding `json:"findings"`
+}
+
+// Rate returns the suite's failure rate.
+func (r *Report) Rate() Rate { return Rate{r.FailedRuns, r.Runs} }
+
+// Load is how hard the machine was worked. A rate holds only for its load.
+type Load struct {
+	// CPUs is the number of processors that runs could use.
+	CPUs float64 `json:"cpus"`
+	// Parallel is the mean number of test processes at a time.
+	Parallel float64 `json:"parallel"`
+	// Busy is the mean share of those processors in use, by anyone. It is 0 if
+	// the campaign was too short to measure.
+	Busy float64 `json:"busy"`
+	// RunSeconds and RunCPUSeconds are the mean cost of one package's run.
+	RunSeconds    float64 `json:"runSeconds"`
+	RunCPUSeconds float64 `json:"runCPUSeconds"`
+}
+
+// String describes the load in a few words.
+func (l Load) String() string {
+	s := fmt.Sprintf("%.1f at a time on %s CPUs", l.Parallel, strconv.FormatFloat(l.CPUs, 'g', 3, 64))
+	if l.Busy > 0 {
+		s += fmt.Sprintf(", %.0f%% busy", 100*l.Busy)
+	}
+	return s
+}
+
+// Test is the record of a Go test, a subtest or a Ginkgo spec.
+type Test struct {
+	Package string `json:"package"`
+	// Name ends in a spec's file and line if another spec has the same text.
+	Name string `json:"name"`
+	// Runs counts only the runs in which it ran.
+	Runs     int      `json:"runs"`
+	Failures int      `json:"failures"`
+	Interval Interval `json:"interval"`
+	// Kinds counts its own failures. It is empty for a test that failed only
+	// because its subtests or specs did.
+	Kinds map[Kind]int `json:"kinds,omitempty"`
+	// History is as in Report, for a test that failed.
+	History string `json:"history,omitempty"`
+}
+
+// Rate returns the test's failure rate.
+func (t Test) Rate() Rate { return Rate{t.Failures, t.Runs} }
+
+// Kind is the way in which something failed.
+type Kind string
+
+// The kinds of failure.
+const (
+	Failed      = Kind(gotest.Failed)      // an assertion or t.Error
+	Panic       = Kind(gotest.Panic)       // or a fatal error of the runtime
+	DataRace    = Kind(gotest.DataRace)    // reported by the race detector
+	Timeout     = Kind(gotest.Timeout)     // flakekit's, go test's or Ginkgo's
+	BeforeSuite = Kind(gotest.BeforeSuite) // no spec ran
+	AfterSuite  = Kind(gotest.AfterSuite)  // or another node after the specs
+	BadExit     = Kind(gotest.BadExit)     // an exit that no failed test explains
+	Retried     = Kind(gotest.Retried)     // passed only through FlakeAttempts
+)
+
+// Group is the failures that have one location and, but for numbers and
+// generated names, one message.
+type Group struct {
+	ID       string `json:"id"`
+	Package  string `json:"package"`
+	Kind     Kind   `json:"kind"`
+	Location string `json:"location,omitempty"`
+	// Message is that of the first failure.
+	Message string `json:"message"`
+	// Cause is a label for a well-known message, such as that of a 409.
+	Cause string   `json:"cause,omitempty"`
+	Tests []string `json:"tests"`
+	// Failures counts the runs with this failure, and Runs the package's runs.
+	Failures int `json:"failures"`
+	Runs     int `json:"runs"`
+	// Follows is the ID of a group that came first in every run that had this one.
+	Follows string `json:"follows,omitempty"`
+	// Examples holds the first 20 runs with this failure.
+	Examples []Example `json:"examples"`
+	// Rerun is a shell command that repeats the package with the first example's seed.
+	Rerun string `json:"rerun"`
+}
+
+// Example is one run of one package.
+type Example struct {
+	// Run counts from 1, over all shards.
+	Run  int    `json:"run"`
+	Seed int64  `json:"seed"`
+	Log  string `json:"log,omitempty"`
+	// Goroutines is the file with the dump taken at a timeout.
+	Goroutines string `json:"goroutines,omitempty"`
+}
+
+// Trouble is a reason, other than the tests, for which runs had to be made again.
+type Trouble struct {
+	Package  string  `json:"package"`
+	Reason   string  `json:"reason"`
+	Attempts int     `json:"attempts"`
+	Message  string  `json:"message"`
+	Example  Example `json:"example"`
+}
+
+// Finding is a failure that flakekit hunt made happen, and confirmed.
+type Finding struct {
+	ID     string   `json:"id"`
+	Fault  string   `json:"fault"`
+	Test   string   `json:"test"`
+	Site   string   `json:"site"`
+	Rivals []string `json:"rivals"`
+}
+
+// Rate is a count of failures in a count of runs.
+type Rate struct{ Failures, Runs int }
+
+// Interval bounds a rate, from 0 to 1.
+type Interval struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// Value returns the share of runs that failed, or 0 if there were none.
+func (r Rate) Value() float64 { return float64(r.Failures) / float64(max(r.Runs, 1)) }
+
+// Interval returns the 95% Wilson interval.
+func (r Rate) Interval() Interval {
+	low, high := stats.Wilson(r.Failures, r.Runs)
+	return Interval{low, high}
+}
+
+// String gives the counts, the rate and the interval.
+func (r Rate) String() string {
+	return fmt.Sprintf("%d/%d = %s (%s)", r.Failures, r.Runs, percent(r.Value()), r.Interval())
+}
+
+// String gives the bounds as percentages.
+func (i Interval) String() string { return percent(i.Low) + " to " + percent(i.High) }
+
+// percent never rounds a rare failure to 0% or a rare pass to 100%.
+func percent(share float64) string {
+	if share == 0 || share == 1 {
+		return fmt.Sprintf("%.0f%%", 100*share)
+	}
+	digits := 1
+	for gap := min(share, 1-share); gap < 0.001 && digits < 6; gap *= 10 {
+		digits++
+	}
+	return fmt.Sprintf("%.*f%%", digits, 100*share)
+}
+
+// Open reads the report in dir. If the process that wrote dir was killed, the
+// report is rebuilt from the runs that had finished.
+func Open(dir string) (*Report, error) {
+	if filepath.Base(dir) == outdir.JSON {
+		dir = filepath.Dir(dir)
+	}
+	path := filepath.Join(dir, outdir.JSON)
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return recoverReport(dir)
+	case err != nil:
+		return nil, err
+	case info.Size() > maxReportSize:
+		return nil, fmt.Errorf("%s has %d MB, and a report is at most %d MB", path, info.Size()>>20, maxReportSize>>20)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	r, err := parseReport(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	r.Dir = dir
+	return r, nil
+}
+
+func parseReport(data []byte) (*Report, error) {
+	damaged := func(why error) error {
+		return fmt.Errorf("is damaged: %w. Remove it, and flakekit report rebuilds it from %s", why, outdir.Journal)
+	}
+	// The version comes first, since a newer format may not fit our types.
+	var head struct{ Version int }
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, damaged(err)
+	}
+	if err := checkVersion(head.Version); err != nil {
+		return nil, err
+	}
+	r := Report{Runs: -1, FailedRuns: -1}
+	if err := json.Unmarshal(data, &r); err != nil {
+		return nil, damaged(err)
+	}
+	if !r.Rate().possible() {
+		return nil, damaged(errors.New(`"runs" and "failedRuns" are missing or impossible`))
+	}
+	for _, t := range r.Tests {
+		if !t.Rate().possible() {
+			return nil, damaged(fmt.Errorf("%q has %d failures in %d runs", t.Name, t.Failures, t.Runs))
+		}
+	}
+	return &r, nil
+}
+
+func (r Rate) possible() bool { return 0 <= r.Failures && r.Failures <= r.Runs && r.Runs <= maxRuns }
+
+func checkVersion(version int) error {
+	switch {
+	case version < 1:
+		return errors.New("has no format version, so flakekit didn't write it")
+	case version > formatVersion:
+		return fmt.Errorf("has format version %d, and this flakekit reads up to %d: upgrade flakekit", version, formatVersion)
+	}
+	return nil
+}
+
+// Save writes report.json to r.Dir. Run and Merge have done that already.
+func (r *Report) Save() error {
+	return outdir.Write(r.Dir, outdir.JSON, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(r)
+	})
+}

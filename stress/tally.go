@@ -1,0 +1,290 @@
+package stress
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flakekit/flakekit/internal/gotest"
+)
+
+const (
+	historyRuns = 10_000
+	maxNotes    = 50
+)
+
+// tally adds up a journal's events. Its size follows the number of tests and
+// of distinct failures, and takes only a few bytes for each run.
+type tally struct {
+	header
+	runs    []runState // by run number, less one
+	targets []targetTally
+	tests   int
+	groups  groups
+	trouble []Trouble
+	notes   []string
+	shards  map[int]*shardTally
+
+	done, failed        int // runs; done ones have every package's result
+	attempts, troubled  int
+	seconds, cpuSeconds float64
+}
+
+type runState struct {
+	results, lost int32
+	failed        bool
+}
+
+type targetTally struct {
+	runs  int
+	seen  runSet
+	tests map[gotest.Test]*testTally
+}
+
+type testTally struct {
+	runs, failures int
+	kinds          map[Kind]int
+	ran, failed    runSet
+}
+
+type shardTally struct {
+	seconds, busy float64
+	stop          stopReason
+}
+
+// runSet is a sparse set of run numbers.
+type runSet map[int]uint64
+
+func (s *runSet) add(run int) {
+	if *s == nil {
+		*s = runSet{}
+	}
+	(*s)[run/64] |= 1 << (run % 64)
+}
+
+func (s runSet) has(run int) bool { return s[run/64]&(1<<(run%64)) != 0 }
+
+func newTally(h header) *tally {
+	t := &tally{header: h, targets: make([]targetTally, len(h.Targets)), shards: map[int]*shardTally{}}
+	for i := range t.targets {
+		t.targets[i].tests = map[gotest.Test]*testTally{}
+	}
+	for _, shard := range h.Holds {
+		t.shards[shard] = &shardTally{}
+	}
+	return t
+}
+
+func (t *tally) add(e event) error {
+	shard := t.shards[e.Shard]
+	shard.seconds, shard.busy, shard.stop = max(shard.seconds, e.At), e.Busy, cmp.Or(e.Stop, shard.stop)
+	if e.Note != "" && len(t.notes) < maxNotes && !slices.Contains(t.notes, e.Note) {
+		t.notes = append(t.notes, e.Note)
+	}
+	a := e.Attempt
+	if a == nil {
+		return nil
+	}
+	t.attempts, t.seconds, t.cpuSeconds = t.attempts+1, t.seconds+a.Seconds, t.cpuSeconds+a.CPUSeconds
+	if len(t.runs) < a.Run {
+		t.runs = append(t.runs, make([]runState, a.Run-len(t.runs))...)
+	}
+	run, target := &t.runs[a.Run-1], &t.targets[a.Target]
+	if a.Trouble != "" {
+		t.addTrouble(a)
+	}
+	if a.Void {
+		if a.Lost {
+			run.lost++
+		}
+		return nil
+	}
+	if target.seen.has(a.Run) {
+		return fmt.Errorf("run %d of %s is there twice", a.Run, t.Targets[a.Target])
+	}
+	if err := t.addTests(target, a); err != nil {
+		return err
+	}
+	target.seen.add(a.Run)
+	target.runs++
+	if run.results++; int(run.results) == len(t.Targets) {
+		t.done++
+	}
+	if len(a.Failures) > 0 && !run.failed {
+		run.failed = true
+		t.failed++
+	}
+	t.groups.add(a)
+	return nil
+}
+
+func (t *tally) addTests(target *targetTally, a *attempt) error {
+	for _, c := range a.cases {
+		test := target.tests[c.Test]
+		if test == nil {
+			if t.tests++; t.tests > maxTests {
+				return fmt.Errorf("more than %d different tests: give subtests names that are the same in every run, or test fewer packages", maxTests)
+			}
+			test = &testTally{}
+			target.tests[c.Test] = test
+		}
+		test.runs++
+		if a.Run <= historyRuns {
+			test.ran.add(a.Run)
+		}
+		if c.Failed {
+			test.failures++
+			test.failed.add(min(a.Run, historyRuns+1))
+		}
+	}
+	counted := map[gotest.Failure]bool{}
+	for _, f := range a.Failures {
+		once := gotest.Failure{Test: f.Test, Kind: f.Kind}
+		if test := target.tests[f.Test]; test != nil && !counted[once] {
+			if counted[once] = true; test.kinds == nil {
+				test.kinds = map[Kind]int{}
+			}
+			test.kinds[Kind(f.Kind)]++
+		}
+	}
+	return nil
+}
+
+func (t *tally) addTrouble(a *attempt) {
+	t.troubled++
+	i := t.troubleIndex(a)
+	if i < 0 {
+		i = len(t.trouble)
+		t.trouble = append(t.trouble, Trouble{Package: t.Targets[a.Target], Reason: a.Trouble, Message: a.TroubleMessage, Example: a.Example})
+	}
+	t.trouble[i].Attempts++
+}
+
+func (t *tally) troubleIndex(a *attempt) int {
+	return slices.IndexFunc(t.trouble, func(tr Trouble) bool { return tr.Package == t.Targets[a.Target] && tr.Reason == a.Trouble })
+}
+
+// wantsLog reports whether a would be an example of something in the report.
+func (t *tally) wantsLog(a *attempt) bool {
+	return a.Trouble != "" && t.troubleIndex(a) < 0 || t.groups.wantExample(a)
+}
+
+func (t *tally) report(dir string) *Report {
+	r := &Report{
+		Dir: dir, Version: formatVersion, Campaign: t.Campaign, ModuleDir: t.ModuleDir, FailedRuns: t.failed, TroubledRuns: t.troubled,
+		Tests: []Test{}, Findings: []Finding{}, Trouble: append([]Trouble{}, t.trouble...), Notes: append([]string{}, t.notes...),
+	}
+	for _, run := range t.runs {
+		if run.results > 0 {
+			r.Runs++
+		}
+		if run.results+run.lost > 0 && int(run.results) < len(t.Targets) {
+			r.IncompleteRuns++
+		}
+	}
+	r.Interval = r.Rate().Interval()
+	r.History = t.history(func(run int) (bool, bool) { return t.runs[run-1].results > 0, t.runs[run-1].failed })
+	if r.PlannedRuns = t.Campaign.Runs; !t.Merged && r.PlannedRuns > 0 {
+		r.PlannedRuns = share(t.Campaign.Runs, t.Holds[0], t.Shards)
+	}
+
+	var wall, busy float64
+	for _, index := range t.Holds {
+		s := t.shards[index]
+		r.Seconds, wall, busy = max(r.Seconds, round(s.seconds)), wall+s.seconds, busy+s.busy*s.seconds
+	}
+	wall, attempts := max(wall, 1e-9), float64(max(t.attempts, 1))
+	r.Load = Load{t.CPUs, round(t.seconds / wall), round(busy / wall), round(t.seconds / attempts), round(t.cpuSeconds / attempts)}
+	t.explain(r)
+
+	names := make([]map[gotest.Test]string, len(t.targets))
+	for i, target := range t.targets {
+		names[i] = displayNames(target.tests)
+		for id, test := range target.tests {
+			row := Test{Package: t.Targets[i], Name: names[i][id], Runs: test.runs, Failures: test.failures, Kinds: test.kinds}
+			if row.Interval = row.Rate().Interval(); test.failures > 0 {
+				row.History = t.history(func(run int) (bool, bool) { return test.ran.has(run), test.failed.has(run) })
+			}
+			r.Tests = append(r.Tests, row)
+		}
+	}
+	slices.SortFunc(r.Tests, func(a, b Test) int {
+		return cmp.Or(strings.Compare(a.Package, b.Package), strings.Compare(a.Name, b.Name))
+	})
+	r.Groups = t.groups.report(t, names)
+	return r
+}
+
+func round(x float64) float64 { return math.Round(x*1000) / 1000 }
+
+func (t *tally) history(state func(run int) (ran, failed bool)) string {
+	letters := make([]byte, min(len(t.runs), historyRuns))
+	for i := range letters {
+		switch ran, failed := state(i + 1); {
+		case failed:
+			letters[i] = 'F'
+		case ran:
+			letters[i] = '.'
+		default:
+			letters[i] = '-'
+		}
+	}
+	return string(letters)
+}
+
+// explain fills in r's gaps, and the notes on why it stopped early.
+func (t *tally) explain(r *Report) {
+	r.Gaps = []string{}
+	var missing []string
+	stops := map[stopReason]bool{}
+	for index := range t.Shards {
+		if s := t.shards[index]; s != nil {
+			stops[s.stop] = true
+		} else if t.Merged {
+			missing = append(missing, strconv.Itoa(index)+"/"+strconv.Itoa(t.Shards))
+		}
+	}
+	lost := 0
+	for _, run := range t.runs {
+		lost += min(int(run.lost), 1)
+	}
+	for _, item := range []struct {
+		when bool
+		list *[]string
+		text string
+	}{
+		{len(missing) > 0, &r.Gaps, "missing shards: " + strings.Join(missing, ", ")},
+		{stops[""], &r.Gaps, "flakekit was killed, or is still running; these are the runs that had finished"},
+		{stops[stopInterrupted], &r.Gaps, "interrupted; these are the runs that had finished"},
+		{stops[stopError], &r.Gaps, "stopped by an error; these are the runs that had finished"},
+		{lost > 0, &r.Gaps, fmt.Sprintf("runs lost to harness trouble: %d", lost)},
+		{stops[stopDuration] && r.PlannedRuns > 0, &r.Notes, "stopped when the time was up"},
+		{stops[stopFailures], &r.Notes, "stopped at the limit of failures, which makes the rate err on the high side"},
+	} {
+		if item.when {
+			*item.list = append(*item.list, item.text)
+		}
+	}
+	// A journal that has lost lines must not pass for a whole one.
+	if short := r.PlannedRuns - t.done; len(r.Gaps) == 0 && short > 0 && !stops[stopDuration] && !stops[stopFailures] {
+		r.Gaps = append(r.Gaps, fmt.Sprintf("planned runs with no result: %d", short))
+	}
+}
+
+func displayNames(tests map[gotest.Test]*testTally) map[gotest.Test]string {
+	uses := map[string]int{}
+	for test := range maps.Keys(tests) {
+		uses[test.Name]++
+	}
+	names := make(map[gotest.Test]string, len(tests))
+	for test := range maps.Keys(tests) {
+		if names[test] = test.Name; uses[test.Name] > 1 && test.Declared != "" {
+			names[test] += " (" + test.Declared + ")"
+		}
+	}
+	return names
+}
