@@ -1,0 +1,142 @@
+package testkit
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+)
+
+// Create creates obj, and sends the request again after a conflict, such as a
+// ResourceQuota's. AlreadyExists is an error, unless the call's own lost request
+// made the object. Errors are as for Update.
+//
+// With generateName, Create picks the name itself, in the server's way, so that
+// no resent request can make a second object.
+func Create(ctx context.Context, c client.Client, obj client.Object, opts ...Option) error {
+	o, err := newObjectCall(ctx, "create", c, obj, opts)
+	if err != nil {
+		return err
+	}
+	creation := creation{objectCall: o, generated: obj.GetName() == "" && obj.GetGenerateName() != ""}
+	err = o.repeat(func() error {
+		if creation.generated && !o.inDoubt {
+			const longestPrefix = 58
+			prefix := obj.GetGenerateName()
+			o.key.Name = prefix[:min(len(prefix), longestPrefix)] + rand.String(5)
+			obj.SetName(o.key.Name)
+		} else if o.transient > 0 && o.attempts == 1 {
+			// What is there before the first request can't be ours.
+			if earlier, err := o.peek(); err == nil {
+				creation.earlier = earlier.GetUID()
+			}
+		}
+		err := creation.submit()
+		if creation.generated && apierrors.IsAlreadyExists(err) && !o.inDoubt {
+			return again{err}
+		}
+		return err
+	})
+	if err != nil && creation.generated && !o.inDoubt {
+		obj.SetName("")
+	}
+	return err
+}
+
+type creation struct {
+	*objectCall
+	generated bool
+	earlier   types.UID
+}
+
+func (c creation) submit() error {
+	err := c.write(func(ctx context.Context) error {
+		return c.client.Create(ctx, c.obj, ownerAs[client.CreateOption](c.objectCall)...)
+	})
+	if isCurable(err) {
+		return again{err}
+	}
+	if !apierrors.IsAlreadyExists(err) || !c.inDoubt {
+		return err
+	}
+	found, failure := c.peek()
+	switch {
+	case c.cacheMissed(failure):
+		return again{err}
+	case failure != nil:
+		return failure
+	case found.GetUID() == c.earlier:
+		c.inDoubt = false
+	case c.signed(found), c.generated, c.idempotent,
+		// An object with no fields has no owners, and one is as good as another.
+		len(found.GetManagedFields()) == 0 && equality.Semantic.DeepDerivative(content(c.obj), content(found)):
+		return c.adopt(found)
+	}
+	return err
+}
+
+// CreateOrUpdate is controllerutil.CreateOrUpdate with retries. If the object
+// exists it does as Update. If not, it calls mutate on obj as it was passed, and
+// creates it. Losing a race to create, or to a delete, starts it over.
+func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, mutate func() error, opts ...Option) (controllerutil.OperationResult, error) {
+	o, err := newObjectCall(ctx, "create or update", c, obj, opts)
+	if err != nil {
+		return controllerutil.OperationResultNone, err
+	}
+	u := upsert{modification: modification{objectCall: o, send: update}, template: clone(obj), mutate: mutate}
+	switch err := o.repeat(u.attempt); {
+	case err != nil:
+		return controllerutil.OperationResultNone, err
+	case u.creating:
+		return controllerutil.OperationResultCreated, nil
+	case obj.GetResourceVersion() != u.before.GetResourceVersion():
+		return controllerutil.OperationResultUpdated, nil
+	}
+	return controllerutil.OperationResultNone, nil
+}
+
+type upsert struct {
+	modification
+	template client.Object
+	mutate   func() error
+	creating bool
+}
+
+// attempt writes even when mutate changed nothing: a stale cache may have shown
+// the wanted state, and only the server can say that it is stale.
+func (u *upsert) attempt() error {
+	var err error
+	switch {
+	case u.key.Name == "":
+		return errors.New("the object has no name; for generateName use Create")
+	case u.creating:
+		err = creation{objectCall: u.objectCall}.submit()
+	case u.before != nil:
+		err = u.submit()
+	default:
+		if err = u.fetch(); apierrors.IsNotFound(err) {
+			assign(u.obj, clone(u.template))
+			u.obj.SetResourceVersion("")
+			u.obj.SetUID("")
+			u.obj.SetManagedFields(nil)
+			if err := u.change(u.mutate); err != nil {
+				return err
+			}
+			u.creating = true
+			return u.attempt()
+		} else if err != nil {
+			return err
+		}
+		err = u.begin(u.mutate)
+	}
+	if !u.inDoubt && (u.creating && apierrors.IsAlreadyExists(err) || u.before != nil && apierrors.IsNotFound(err)) {
+		u.creating, u.before = false, nil
+		return again{err}
+	}
+	return err
+}

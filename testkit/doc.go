@@ -1,0 +1,14 @@
+// Package testkit holds the helpers that keep an operator's tests from racing
+// with its controllers. Each works alone, with a suite's own client.
+//
+// [Update] and its relatives do their own read before every attempt, so the usual
+// mistakes, no retry or a retry that never refetches, can't be written. Each kind
+// of 409 gets the response that fits it, and a write whose response was lost is
+// never applied twice. They take typed and unstructured objects.
+//
+// Retrying on conflict is right for tests and installers. A reconciler should
+// usually return the error, and be queued again.
+//
+// Importing the package registers no flag and changes no global. Starting servers
+// is in the testenv package below it, because envtest does both.
+package testkit

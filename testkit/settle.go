@@ -1,0 +1,105 @@
+package testkit
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// settle handles a conflict that follows an unanswered copy of the same write.
+// Either that copy or a rival made the version after the one we read. Content
+// can't say which, as two writers may both turn 4 into 5; the field manager can.
+func (m *modification) settle(conflict error) error {
+	if m.owner == "" {
+		return conflict
+	}
+	now, err := m.peek()
+	switch {
+	case err != nil:
+		return err
+	case now.GetResourceVersion() == m.before.GetResourceVersion():
+		return again{conflict} // Nobody has won yet, or the reader is behind.
+	case m.signed(now):
+		return m.adopt(now)
+	}
+	// A later writer may have taken our fields over.
+	next, err := m.versionAfter(m.before.GetResourceVersion(), now)
+	if err != nil {
+		return fmt.Errorf("%w; the version that would tell can't be read: %s", conflict, err.Error())
+	}
+	before, sent, got := content(m.before), content(m.obj), content(next)
+	// Removing fields makes nobody their owner, and so leaves no signature.
+	removedOnly := equality.Semantic.DeepDerivative(sent, before)
+	switch {
+	case m.signed(next), removedOnly && equality.Semantic.DeepEqual(sent, got):
+		return m.adopt(now)
+	case len(next.GetManagedFields()) == 0:
+		return fmt.Errorf("%w; the object has no managedFields to tell by", conflict)
+	case removedOnly && !equality.Semantic.DeepDerivative(before, got):
+		return conflict
+	}
+	m.before, m.inDoubt = nil, false
+	return again{conflict}
+}
+
+// content leaves out what the server changes by itself on every write.
+func content(obj client.Object) map[string]any {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(clone(obj)) // It has been encoded before.
+	for _, name := range []string{"resourceVersion", "generation", "managedFields", "creationTimestamp"} {
+		unstructured.RemoveNestedField(fields, "metadata", name)
+	}
+	delete(fields, "kind")
+	delete(fields, "apiVersion")
+	return fields
+}
+
+// versionAfter finds the version of the object that followed the given one, by
+// bisecting over lists at exact resourceVersions. Unlike a watch, any live client
+// can do that. The server keeps about five minutes of history.
+func (o *objectCall) versionAfter(version string, later *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	low, err := strconv.ParseUint(version, 10, 64)
+	for err == nil {
+		var high uint64
+		if high, err = strconv.ParseUint(later.GetResourceVersion(), 10, 64); err != nil {
+			break
+		}
+		if high <= low {
+			return nil, errors.New("the reader is behind")
+		}
+		if high == low+1 {
+			return later, nil
+		}
+		middle := low + (high-low)/2
+		var then *unstructured.Unstructured
+		if then, err = o.at(strconv.FormatUint(middle, 10)); err == nil && then.GetResourceVersion() == version {
+			low = middle
+		} else if err == nil {
+			later = then
+		}
+	}
+	return nil, err
+}
+
+func (o *objectCall) at(version string) (*unstructured.Unstructured, error) {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(o.kind.GroupVersion().WithKind(o.kind.Kind + "List"))
+	err := o.read(func() error {
+		return o.reader.List(o.ctx, list, client.InNamespace(o.key.Namespace), client.MatchingFields{"metadata.name": o.key.Name},
+			&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchExact}})
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case list.GetResourceVersion() != version:
+		return nil, errors.New("the reader is a cache; pass a live one with WithReader")
+	case len(list.Items) != 1:
+		return nil, errors.New("the object was deleted in between")
+	}
+	return &list.Items[0], nil
+}

@@ -1,0 +1,73 @@
+package testenv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+)
+
+func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, onStop func(func() error)) error {
+	o, hooks := opts.Manager, &e.Environment.WebhookInstallOptions
+	o.Scheme = cmp.Or(o.Scheme, e.Environment.Scheme)
+	o.Metrics.BindAddress = cmp.Or(o.Metrics.BindAddress, "0")
+	// Controller names are unique in a process, which would forbid a second Start.
+	o.Controller.SkipNameValidation = cmp.Or(o.Controller.SkipNameValidation, ptr.To(true))
+	// Warming up starts the controllers' watches before the manager counts as elected.
+	o.Controller.EnableWarmup = cmp.Or(o.Controller.EnableWarmup, ptr.To(true))
+	if o.WebhookServer == nil {
+		o.WebhookServer = webhook.NewServer(webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir})
+	}
+	mgr, err := manager.New(cfg, o)
+	if err != nil {
+		return fmt.Errorf("making the manager: %w", err)
+	}
+	if err := opts.Setup(mgr); err != nil {
+		return fmt.Errorf("Setup: %w", err) //nolint:staticcheck // The field's name.
+	}
+	e.Manager = mgr
+
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	starting, abort := context.WithTimeout(ctx, startTimeout)
+	defer abort()
+	done := make(chan error, 1)
+	go func() {
+		done <- mgr.Start(running)
+		abort()
+	}()
+	onStop(func() error {
+		stop()
+		if err := <-done; err != nil {
+			return fmt.Errorf("testenv: the manager failed: %w", err)
+		}
+		return nil
+	})
+
+	select {
+	case <-mgr.Elected():
+	case <-starting.Done():
+		return errors.New("the manager didn't start")
+	}
+	if !mgr.GetCache().WaitForCacheSync(starting) {
+		return errors.New("the manager's caches didn't sync: is a CRD missing?")
+	}
+	if o.WebhookServer.WebhookMux() == nil { // Nothing was registered, so it isn't started.
+		return nil
+	}
+	var last error
+	err = wait.PollUntilContextCancel(starting, 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		last = o.WebhookServer.StartedChecker()(nil)
+		return last == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("the webhook server doesn't answer: %w", cmp.Or(last, err))
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package testenv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// servers is what Start adds around envtest's two processes.
+type servers struct {
+	env             *envtest.Environment
+	dir             string
+	apiLog, etcdLog tail
+	lifeline        io.Closer
+	guard           *exec.Cmd
+}
+
+// guardScript waits for its stdin to close, which happens however the test
+// binary ends. It then kills the servers whose flags name the folder $1, which
+// no other process has.
+const guardScript = `trap '' INT TERM HUP QUIT
+read -r _
+for file in $(printf '%s\n' "--cert-dir=$1/" "--data-dir=$1/" | grep -lsF -f - /proc/[0-9]*/cmdline); do
+	pid=${file#/proc/}
+	kill -KILL "${pid%/cmdline}"
+done
+rm -rf "$1"`
+
+func prepareServers(ctx context.Context, env *envtest.Environment) (*servers, error) {
+	api := env.ControlPlane.GetAPIServer()
+	env.ControlPlane.Etcd = cmp.Or(env.ControlPlane.Etcd, &envtest.Etcd{})
+	etcd := env.ControlPlane.Etcd
+	if err := findServers(ctx, env); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "testenv")
+	if err != nil {
+		return nil, err
+	}
+	s := &servers{env: env, dir: dir}
+	// A CertDir of our own also keeps the CA across a restart.
+	api.CertDir, etcd.DataDir = cmp.Or(api.CertDir, filepath.Join(dir, "certs")), cmp.Or(etcd.DataDir, filepath.Join(dir, "etcd"))
+	err = os.MkdirAll(api.CertDir, 0o700)
+	if err == nil && runtime.GOOS == "linux" {
+		guard := exec.Command("sh", "-c", guardScript, "testenv-guard", dir)
+		detach(guard)
+		if s.lifeline, err = guard.StdinPipe(); err == nil {
+			err = guard.Start()
+		}
+		if err == nil {
+			s.guard = guard
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.cleanUp())
+	}
+
+	// With a watch open, kube-apiserver would take envtest's whole 20 s to stop.
+	const grace = "shutdown-watch-termination-grace-period"
+	if api.Configure().Get(grace).Get(nil) == nil {
+		api.Configure().Set(grace, "1s")
+	}
+	if os.Getenv("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT") == "" {
+		env.ControlPlaneStartTimeout = cmp.Or(env.ControlPlaneStartTimeout, startTimeout)
+	}
+	var attached io.Writer
+	if env.AttachControlPlaneOutput || os.Getenv("KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT") == "true" {
+		attached = os.Stderr
+	}
+	api.Err, etcd.Err = s.apiLog.beside(cmp.Or(api.Err, attached)), s.etcdLog.beside(cmp.Or(etcd.Err, attached))
+	return s, nil
+}
+
+func (s *servers) cleanUp() error {
+	if s.guard != nil {
+		_ = s.lifeline.Close()
+		_ = s.guard.Wait()
+	}
+	return os.RemoveAll(s.dir)
+}
+
+// explain adds what envtest leaves out when it calls an early exit a timeout.
+func (s *servers) explain(err error) error {
+	plane := &s.env.ControlPlane
+	for _, server := range []struct {
+		name    string
+		process *process
+		log     *tail
+	}{{"kube-apiserver", processOf(plane.APIServer), &s.apiLog}, {"etcd", processOf(plane.Etcd), &s.etcdLog}} {
+		if !strings.Contains(err.Error(), "waiting for process "+server.name) {
+			continue
+		}
+		status := "didn't become ready"
+		if server.process != nil {
+			if exited, how := server.process.state.Exited(); exited && how != nil {
+				status = "ended with " + how.Error()
+			}
+		}
+		return fmt.Errorf("%w\n%s %s. Its output ends:\n%s", err, server.name, status, server.log)
+	}
+	return err
+}
+
+// tail keeps the end of a server's output.
+type tail struct {
+	mu  sync.Mutex
+	end []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	const size = 2048
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.end = append(t.end, p...)
+	t.end = t.end[max(0, len(t.end)-size):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.TrimSpace(string(t.end))
+}
+
+func (t *tail) beside(w io.Writer) io.Writer {
+	if w == nil {
+		return t
+	}
+	return io.MultiWriter(t, w)
+}
