@@ -4,7 +4,7 @@ CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.20.1
 ACTIONLINT     := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 STRESS         := golang.org/x/tools/cmd/stress@v0.53.0
 
-.PHONY: build test race lint generate demo fuzz bin/flakekit
+.PHONY: build test browser-test race lint generate demo fuzz bin/flakekit
 
 build: bin/flakekit
 
@@ -14,13 +14,16 @@ bin/flakekit:
 test:
 	go test ./...
 
+browser-test:
+	go test -tags browser -run Chromium ./internal/report
+
 # The packages whose code runs on their users' goroutines, or on many of its own.
 race:
 	go test -race ./testkit/... ./conflictinjector/... ./internal/fault/... ./examples/incidents/... ./stress/...
 
 lint: bin/golangci-lint bin/actionlint
 	go build ./...
-	go vet -tags flaky ./...
+	go vet -tags flaky,browser ./...
 	bin/golangci-lint run
 	bin/actionlint
 

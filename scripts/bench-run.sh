@@ -6,32 +6,29 @@
 #
 # A contender is loop, stress (its default -p), stress:P or flakekit.
 # TAGS sets build tags. Logs are left in the folder named at the end.
+# shellcheck disable=SC2016 # The peers' commands are expanded by their own shell.
 set -euo pipefail
 [ $# -ge 2 ] || { sed -n '2,8s/^# \{0,1\}//p' "$0" >&2; exit 2; }
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$1"
 runs=$2
 shift 2
-[ $# -gt 0 ] || set -- loop stress stress:8 stress:14 stress:20 flakekit
+[ $# -gt 0 ] || set -- loop stress stress:8 stress:10 stress:12 flakekit
 
 work=$(mktemp -d)
-flakekit=$root/bin/flakekit
-make -s -C "$root" bin/stress
-if [ -z "${KUBEBUILDER_ASSETS:-}" ] || [[ " $* " == *" flakekit "* ]]; then
-  make -s -C "$root" bin/flakekit
-  KUBEBUILDER_ASSETS=$("$flakekit" assets)
-fi
-export KUBEBUILDER_ASSETS KUBECONFIG=/dev/null
-unset USE_EXISTING_CLUSTER KUBERNETES_SERVICE_HOST
+flakekit=$work/flakekit.bin
+make -s -C "$root" bin/stress bin/flakekit
+cp "$root/bin/flakekit" "$flakekit"
+KUBEBUILDER_ASSETS=$("$flakekit" assets)
+export KUBEBUILDER_ASSETS
 go test -c -vet=off -tags "${TAGS:-}" -o "$work/suite.test" .
 
-# Each function leaves one file per failed run in $logs.
-loop() {
-  for i in $(seq "$runs"); do
-    if "$work/suite.test" >"$logs/$i" 2>&1; then rm "$logs/$i"; fi
-  done
+# peer runs a contender's whole campaign as one --exec, because the servers that it
+# leaks would slow the next contender down. It leaves a file per failed run in $logs.
+peer() {
+  "$flakekit" run -n 1 -p 1 --timeout 24h --out "$logs.peer" --exec "$1" >/dev/null 2>&1 \
+    --env "suite=$work/suite.test" --env "logs=$logs" --env "runs=$runs" --env "stress=$root/bin/stress" || true
 }
-stress() { "$root/bin/stress" -count "$runs" -o "$logs/" ${1:+-p "$1"} "$work/suite.test" >"$logs.out" || true; }
 field() { sed -n "s/^  \"$1\": \([0-9.]*\),\{0,1\}\$/\1/p" "$logs/report.json"; }
 
 echo "| Contender | Runs | Seconds a run | Failed runs | Control plane didn't start |"
@@ -41,9 +38,9 @@ for contender in "$@"; do
   mkdir "$logs"
   SECONDS=0
   case $contender in
-    loop) loop ;;
-    stress) stress ;;
-    stress:*) stress "${contender#stress:}" ;;
+    loop) peer 'for i in $(seq "$runs"); do "$suite" >"$logs/$i" 2>&1 && rm "$logs/$i"; done' ;;
+    stress) peer '"$stress" -count "$runs" -o "$logs/" "$suite"' ;;
+    stress:*) peer '"$stress" -count "$runs" -o "$logs/" -p '"${contender#stress:}"' "$suite"' ;;
     flakekit) "$flakekit" run -n "$runs" --tags "${TAGS:-}" --out "$logs" . >"$logs.out" 2>&1 || true ;;
     *) echo "unknown contender $contender: use loop, stress, stress:P or flakekit" >&2; exit 2 ;;
   esac

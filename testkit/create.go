@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -74,7 +73,7 @@ func (c creation) submit() error {
 		c.inDoubt = false
 	case c.signed(found), c.generated, c.idempotent,
 		// An object with no fields has no owners, and one is as good as another.
-		len(found.GetManagedFields()) == 0 && equality.Semantic.DeepDerivative(content(c.obj), content(found)):
+		len(found.GetManagedFields()) == 0 && within(content(c.obj), content(found)):
 		return c.adopt(found)
 	}
 	return err

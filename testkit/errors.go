@@ -52,8 +52,9 @@ func neverArrived(err error) bool {
 }
 
 func connectionBroke(err error) bool {
+	var op *net.OpError
 	var timeout net.Error
-	return utilnet.IsConnectionReset(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsProbableEOF(err) ||
+	return errors.As(err, &op) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsProbableEOF(err) ||
 		errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, &timeout) && timeout.Timeout()
 }
 

@@ -3,9 +3,9 @@ package testkit
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -34,18 +34,53 @@ func (m *modification) settle(conflict error) error {
 		return fmt.Errorf("%w; the version that would tell can't be read: %s", conflict, err.Error())
 	}
 	before, sent, got := content(m.before), content(m.obj), content(next)
-	// Removing fields makes nobody their owner, and so leaves no signature.
-	removedOnly := equality.Semantic.DeepDerivative(sent, before)
 	switch {
-	case m.signed(next), removedOnly && equality.Semantic.DeepEqual(sent, got):
+	case m.signed(next):
 		return m.adopt(now)
 	case len(next.GetManagedFields()) == 0:
 		return fmt.Errorf("%w; the object has no managedFields to tell by", conflict)
-	case removedOnly && !equality.Semantic.DeepDerivative(before, got):
+	case !within(sent, before) || signedByAnother(m.before, next):
+		// The rival's. But a write that only removes fields leaves no signature:
+	case within(sent, got) && within(got, sent):
+		return m.adopt(now)
+	case !within(before, got):
 		return conflict
 	}
 	m.before, m.inDoubt = nil, false
 	return again{conflict}
+}
+
+// within reports whether the JSON value part can be made from whole by removing
+// map entries and list items.
+func within(part, whole any) bool {
+	switch part := part.(type) {
+	case map[string]any:
+		whole, _ := whole.(map[string]any)
+		for key, value := range part {
+			if !within(value, whole[key]) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		rest, _ := whole.([]any)
+		for _, item := range part {
+			i := slices.IndexFunc(rest, func(other any) bool { return within(item, other) })
+			if i < 0 {
+				return false
+			}
+			rest = rest[i+1:]
+		}
+		return true
+	}
+	return part == nil || part == whole
+}
+
+func signedByAnother(before, after client.Object) bool {
+	// A cache may have stripped them.
+	return len(before.GetManagedFields()) > 0 && slices.ContainsFunc(after.GetManagedFields(), func(a metav1.ManagedFieldsEntry) bool {
+		return !slices.ContainsFunc(before.GetManagedFields(), func(b metav1.ManagedFieldsEntry) bool { return a.Manager == b.Manager && a.Time.Equal(b.Time) })
+	})
 }
 
 // content leaves out what the server changes by itself on every write.

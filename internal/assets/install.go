@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -129,11 +130,13 @@ func fromRelease(ctx context.Context, stage string) (string, error) {
 		DownloadBinaryAssetsIndexURL: os.Getenv(envIndex),
 		BinaryAssetsDirectory:        stage,
 	}
-	// Start is the only way to that downloader. An argument template that can't
-	// be parsed ends it just after the download, before any server is launched.
-	env.ControlPlane.Etcd = &envtest.Etcd{DataDir: stage, Args: []string{"{{"}}
+	// Start is the only way to that downloader. It is ended just after the download,
+	// when it works out etcd's arguments, so that no server is launched.
+	env.ControlPlane.Etcd = &envtest.Etcd{DataDir: stage}
+	env.ControlPlane.Etcd.Configure().SetRaw("stop-here", goexitArg{})
 	done := make(chan error, 1)
 	go func() {
+		defer close(done)
 		_, err := env.Start()
 		done <- err
 	}()
@@ -146,4 +149,13 @@ func fromRelease(ctx context.Context, stage string) (string, error) {
 		}
 		return filepath.Dir(env.ControlPlane.Etcd.Path), nil
 	}
+}
+
+type goexitArg struct{}
+
+func (a goexitArg) Append(...string) envtest.Arg { return a }
+
+func (goexitArg) Get([]string) []string {
+	runtime.Goexit()
+	return nil
 }

@@ -3,25 +3,15 @@ package gotest
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/flakekit/flakekit/internal/proc"
 )
-
-// reporterSource joins a Ginkgo v2 suite through -overlay. Ginkgo's own JSON
-// report is written only at the end, so a crash or a hang would lose every spec.
-//
-//go:embed ginkgo2_reporter.go.txt
-var reporterSource string
-
-const reporterFile = "zz_flakekit_reporter_test.go"
 
 // Binary is a package's compiled tests.
 type Binary struct {
@@ -48,10 +38,12 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 	}
 	bin := &Binary{Package: p, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
 	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags())
-	if p.Ginkgo == 2 {
-		overlay, err := writeOverlay(dir, map[string]string{
-			filepath.Join(p.Dir, reporterFile): strings.Replace(reporterSource, "PACKAGE", p.Name, 1),
-		})
+	files, err := p.reporterOverlay()
+	if err != nil {
+		return nil, err
+	}
+	if len(files) > 0 {
+		overlay, err := writeOverlay(dir, files)
 		if err != nil {
 			return nil, err
 		}

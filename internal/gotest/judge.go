@@ -3,12 +3,18 @@ package gotest
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/proc"
 )
+
+// raceExit is the race detector's exit status.
+const raceExit = 66
+
+var recovered = regexp.MustCompile(` \[recovered[a-z, ]*\]`)
 
 // ending is how a run came to its end.
 type ending struct {
@@ -30,6 +36,11 @@ func judge(m *Module, streams []*stream, suite specs, end ending) Result {
 		}
 		cut = append(cut, s.cutOff(&r, &suite, end)...)
 		r.addCases(s.tests.cases...)
+	}
+
+	// A Go test that only holds a suite hasn't tested anything if no spec ran.
+	if suite.reported && len(suite.cases) == 0 {
+		r.Cases = slices.DeleteFunc(r.Cases, func(c Case) bool { return !c.Failed && (c.Name == streams[0].suiteHost || len(streams) > 1) })
 	}
 
 	// The Go test that holds a Ginkgo suite fails, without a word, when a spec
@@ -62,7 +73,7 @@ func judge(m *Module, streams []*stream, suite specs, end ending) Result {
 	case end.timedOut > 0 && !r.has(Timeout):
 		r.Failures = append(r.Failures, Failure{Kind: Timeout, Message: timeoutMessage(end.timedOut)})
 	case end.Code == 0 || explained:
-	case s.race.limit > 0:
+	case s.race.limit > 0 && (end.Code == raceExit || strings.Contains(s.lastLines(), "race detected outside of test")):
 		r.Failures = append(r.Failures, Failure{Kind: DataRace, Location: m.firstFrame(s.race.String()), Message: clip(s.race.String())})
 	default:
 		r.Failures = append(r.Failures, Failure{Kind: BadExit, Message: clip(end.Status + " with no failed test\n" + s.lastLines())})
@@ -91,7 +102,7 @@ func (s *stream) cutOff(r *Result, suite *specs, end ending) []Failure {
 		f.Message, _, _ = strings.Cut(strings.TrimPrefix(head, "panic: "), "\n")
 	case crash != "" && (len(running) > 0 || !g.ended || end.Code == 2):
 		first, _, _ := strings.Cut(stacks, "\n\n")
-		f = Failure{Kind: Panic, Location: g.module.firstFrame(first), Message: clip(head)}
+		f = Failure{Kind: Panic, Location: g.module.firstFrame(first), Message: clip(recovered.ReplaceAllString(head, ""))}
 		// A test that panics is reported as failed just before the trace is printed.
 		if strings.Contains(first, "testing.tRunner.func") && len(g.failures) > 0 {
 			last := g.failures[len(g.failures)-1]

@@ -51,7 +51,8 @@ type Package struct {
 	Ginkgo     int  // its major version, or 0
 	Envtest    bool // whether the tests can start a control plane
 
-	imports []string // of the test binary, direct or not
+	imports      []string // of the test binary, direct or not
+	ginkgo1Files []string // the user's files that may call v1's RunSpecs
 }
 
 // Imports reports whether the test binary holds the package with that path.
@@ -69,7 +70,7 @@ type listed struct {
 	ImportPath, Name, Dir, ForTest                     string
 	DepOnly, Standard                                  bool
 	GoFiles, TestGoFiles, XTestGoFiles, IgnoredGoFiles []string
-	Deps                                               []string
+	Deps, Imports                                      []string
 	Module                                             *struct {
 		Path, Dir, Version string
 		Main               bool
@@ -79,7 +80,7 @@ type listed struct {
 // List returns the packages with tests among those that patterns match.
 func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 	args := slices.Concat([]string{"list", "-test", "-deps",
-		"-json=ImportPath,Name,Dir,ForTest,DepOnly,Standard,GoFiles,TestGoFiles,XTestGoFiles,IgnoredGoFiles,Deps,Module"},
+		"-json=ImportPath,Name,Dir,ForTest,DepOnly,Standard,GoFiles,TestGoFiles,XTestGoFiles,IgnoredGoFiles,Deps,Imports,Module"},
 		o.flags(), []string{"--"}, patterns)
 	cmd := exec.CommandContext(ctx, "go", args...)
 	var stderr bytes.Buffer
@@ -91,6 +92,7 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 
 	var listing Listing
 	byPath, modules := map[string]*Package{}, map[string]*Module{}
+	usingGinkgo1 := map[string][]string{} // files, by package
 	source, excluded := sha256.New(), false
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		var l listed
@@ -98,11 +100,16 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 			return nil, fmt.Errorf("reading go list's output: %w", err)
 		}
 		if p := byPath[strings.TrimSuffix(l.ImportPath, ".test")]; p != nil && l.Name == "main" && l.Dir == p.Dir {
-			p.link(l.Deps)
+			p.link(l.Deps, usingGinkgo1)
 			continue
 		}
 		if err := l.hash(source); err != nil {
 			return nil, err
+		}
+		if l.Module != nil && l.Module.Main && slices.Contains(l.Imports, ginkgoV1) {
+			for _, name := range l.GoFiles {
+				usingGinkgo1[l.ImportPath] = append(usingGinkgo1[l.ImportPath], filepath.Join(l.Dir, name))
+			}
 		}
 		if l.DepOnly || l.ForTest != "" {
 			continue
@@ -147,8 +154,9 @@ func listError(err error, stderr string) error {
 	return fmt.Errorf("can't list the packages:\n%s", stderr)
 }
 
-func (p *Package) link(deps []string) {
+func (p *Package) link(deps []string, usingGinkgo1 map[string][]string) {
 	for _, dep := range deps {
+		p.ginkgo1Files = append(p.ginkgo1Files, usingGinkgo1[dep]...)
 		path, _, _ := strings.Cut(dep, " ") // "a [b.test]" is a, built for b's tests
 		p.imports = append(p.imports, path)
 	}

@@ -23,7 +23,7 @@ type Module struct {
 func (m *Module) Rel(location string) (string, bool) {
 	for _, root := range []string{filepath.ToSlash(m.Dir), m.Path} {
 		if rel, ok := strings.CutPrefix(location, root+"/"); ok {
-			return rel, !strings.HasPrefix(rel, "vendor/") && !strings.Contains(rel, reporterFile)
+			return rel, !strings.HasPrefix(rel, "vendor/") && !strings.Contains(rel, overlayPrefix)
 		}
 	}
 	return location, false

@@ -1,6 +1,7 @@
 package gotest
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,11 +46,11 @@ func (b *Binary) readProcs(r Run, cli *stream) ([]*stream, error) {
 		if err != nil {
 			return nil, err
 		}
-		s := newStream(b.Module, b.Ginkgo)
+		s := newStream(b.Module)
 		streams = append(streams, s)
 		fmt.Fprintf(r.Log, "\n[flakekit: output of Ginkgo process %d of %d]\n", len(streams), b.procs)
 		_, err = io.Copy(io.MultiWriter(s, r.Log), file)
-		if file.Close(); err != nil {
+		if err := errors.Join(err, file.Close()); err != nil {
 			return nil, err
 		}
 	}

@@ -55,7 +55,6 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 		text string
 	}{
 		{b.Ginkgo > 0, "seed=" + seed},
-		{b.Ginkgo == 1, "v"},
 		{b.Ginkgo == 1, "noColor"},
 		{b.Ginkgo == 1 && r.Shuffle, "randomizeAllSpecs"},
 		{b.Ginkgo == 2, "no-color"},
@@ -68,14 +67,14 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 	args = append(args, b.applicable(r.Args)...)
 	events := filepath.Join(r.Scratch, "ginkgo-events")
 	cmd := proc.Command{Path: b.Path, Args: args, Dir: b.Dir, Env: slices.Concat(r.Env, []string{"PWD=" + b.Dir})}
-	if b.Ginkgo == 2 {
+	if b.Ginkgo > 0 {
 		cmd.Env = append(cmd.Env, "FLAKEKIT_GINKGO_EVENTS="+events)
 	}
 	if b.procs > 1 {
 		cmd = b.underGinkgo(cmd, r.Scratch)
 	}
 
-	s := newStream(b.Module, b.Ginkgo)
+	s := newStream(b.Module)
 	start := time.Now()
 	end, err := r.execute(ctx, cmd, s)
 	if err != nil {
@@ -88,11 +87,11 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 		}
 	}
 	var suite specs
-	if s.flush(); b.Ginkgo == 1 {
-		suite = s.ginkgo1.result()
-	} else if file, err := os.Open(events); err == nil { // There is none if no suite ran.
+	if file, err := os.Open(events); err == nil { // There is none if no suite ran.
 		defer file.Close()
-		suite = readGinkgo2(file, b.Module)
+		suite = readSpecs(file, b.Module)
+	} else if b.Ginkgo == 1 && s.suiteHost != "" && s.tests.ended {
+		suite.doubt = "its specs are not counted one by one, because Ginkgo v1's RunSpecs is not called directly from the module's own code"
 	}
 	result := judge(b.Module, streams, suite, end)
 	result.Wall, result.CPU = time.Since(start), end.CPU
@@ -107,7 +106,7 @@ func (b *Binary) applicable(args []string) []string {
 		name, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
 		switch {
 		case !strings.HasPrefix(args[i], "-"):
-		case name == "test.v", name == "ginkgo.succinct" && b.Ginkgo == 1:
+		case name == "test.v":
 			continue
 		case strings.HasPrefix(name, "ginkgo.") && b.Ginkgo == 0:
 			if !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
@@ -172,7 +171,7 @@ var failedTestLine = regexp.MustCompile(`^\s*(--- FAIL: |\[FAIL\] |\[Fail\] |\[P
 
 // Run runs the line with sh.
 func (c Shell) Run(ctx context.Context, r Run) (Result, error) {
-	s := newStream(&Module{Dir: c.Dir}, 0)
+	s := newStream(&Module{Dir: c.Dir})
 	var firstFailure, noServer string
 	s.observe = func(line []byte) {
 		if firstFailure == "" && bytes.ContainsAny(line, "-[") && failedTestLine.Match(line[:min(len(line), 100)]) {

@@ -16,18 +16,20 @@ type specs struct {
 	failures []Failure
 	running  []Test // begun and never ended
 	doubt    string
+	reported bool
 }
 
-// specEvent is a line that ginkgo2_reporter.go.txt writes.
+// specEvent is a line that a reporter writes.
 type specEvent struct {
 	Event, Node, State, Name, Declared, Message, Panic, Location, Stack string
 	Retried                                                             bool
 }
 
-// readGinkgo2 takes the suite's final list if it is whole, and else the specs
+// readSpecs takes the suite's final list if it is whole, and else the specs
 // as they were reported one by one.
-func readGinkgo2(r io.Reader, m *Module) specs {
-	var streamed, final, all specs
+func readSpecs(r io.Reader, m *Module) specs {
+	var streamed, final specs
+	all := specs{reported: true}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, 1<<20)
 	for lines.Scan() {

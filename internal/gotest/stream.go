@@ -19,7 +19,6 @@ const (
 // stream reads one process's output as it arrives, in bounded memory.
 type stream struct {
 	tests   goTests
-	ginkgo1 *ginkgo1          // nil for other suites
 	observe func(line []byte) // optional
 
 	partial []byte
@@ -33,15 +32,12 @@ type stream struct {
 	raceOpen   bool
 	usage      string
 	portBusy   string
+	suiteHost  string // the Go test that runs a Ginkgo suite
 	serverSlow string
 }
 
-func newStream(m *Module, ginkgo int) *stream {
-	s := &stream{tests: goTests{module: m, open: map[string]*goTest{}}}
-	if ginkgo == 1 {
-		s.ginkgo1 = &ginkgo1{module: m}
-	}
-	return s
+func newStream(m *Module) *stream {
+	return &stream{tests: goTests{module: m, open: map[string]*goTest{}}}
 }
 
 // Write splits at newlines and before markers, since the testing package doesn't
@@ -85,8 +81,8 @@ func (s *stream) line(line []byte) {
 		return
 	}
 	s.tests.output(line)
-	if s.ginkgo1 != nil {
-		s.ginkgo1.line(line)
+	if s.suiteHost == "" && s.tests.current != nil && bytes.HasPrefix(line, []byte("Running Suite: ")) {
+		s.suiteHost = s.tests.current.name
 	}
 	if s.observe != nil {
 		s.observe(line)

@@ -95,7 +95,7 @@ func (t Terminal) tests(r *stress.Report) {
 			}
 			fmt.Fprintf(table, "  %s\t%v\t%s\n", t.paint(status, status), test.Rate(), name)
 		}
-		table.Flush()
+		_ = table.Flush()
 		fmt.Fprintln(t.W)
 	}
 	if more := len(failed) - terminalFailing; more > 0 {
@@ -153,7 +153,7 @@ func (t Terminal) Comparison(c stress.Comparison) {
 		for _, test := range first(c.Tests, terminalFailing) {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", side(test.Before), side(test.After), pValue(test.P), oneLine(test.Name))
 		}
-		table.Flush()
+		_ = table.Flush()
 		fmt.Fprintln(t.W)
 	}
 	verdict := string(c.Verdict)

@@ -1,0 +1,79 @@
+version: "2"
+run:
+  build-tags: [flaky, browser]
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert, unparam]
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    revive:
+      rules:
+        - name: exported
+        - name: package-comments
+        - name: context-as-argument
+          arguments: [{ allowTypesBefore: "*testing.T,testing.TB" }]
+        - name: unused-parameter
+    staticcheck:
+      # Messages may begin with the name of a field.
+      checks: [all, -ST1005, -QF1001, -QF1008]
+      dot-import-whitelist: [github.com/onsi/gomega, github.com/onsi/ginkgo/v2]
+    # Imports run one way. Each rule lists what of this module a package may import.
+    depguard:
+      rules:
+        engine:
+          files: ["**/internal/fault/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/apimachinery/pkg/api/errors$
+            - k8s.io/apimachinery/pkg/apis/meta/v1$
+            - k8s.io/apimachinery/pkg/fields$
+            - k8s.io/apimachinery/pkg/runtime$
+            - k8s.io/apimachinery/pkg/runtime/schema$
+            - k8s.io/apimachinery/pkg/runtime/serializer/protobuf$
+            - k8s.io/apimachinery/pkg/util/yaml$
+        libraries:
+          files: ["**/testkit/*.go", "**/conflictinjector/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/flakekit/flakekit/internal/fault$]
+          deny:
+            - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
+            - { pkg: sigs.k8s.io/controller-runtime/pkg/envtest, desc: it registers a flag }
+            - { pkg: github.com/onsi/ginkgo, desc: it registers flags }
+        testenv:
+          files: ["**/testkit/testenv/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/flakekit/flakekit/internal/assets$]
+          deny:
+            - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
+        below-stress:
+          files: ["**/internal/{assets,gotest,machine,outdir,pace,proc,sandbox,stats}/*.go"]
+          deny:
+            - { pkg: github.com/flakekit/flakekit/stress, desc: stress is built on this package }
+            - { pkg: github.com/flakekit/flakekit/internal/report, desc: stress is built on this package }
+        cli-on-top:
+          files: ["!**/internal/cli/*.go", "!**/cmd/**"]
+          deny:
+            - { pkg: github.com/flakekit/flakekit/internal/cli, desc: only main uses the CLI }
+            - { pkg: github.com/spf13/cobra, desc: only the CLI has flags }
+        no-examples:
+          files: ["!**/examples/**", "!**/internal/testserver/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/flakekit/flakekit/examples, desc: the product knows no particular suite }
+  exclusions:
+    rules:
+      # Closing what was only read, and clean-up that has nobody left to tell.
+      - linters: [errcheck]
+        source: '^\s*defer '
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/flakekit/flakekit]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,80 @@
+package report
+
+import (
+	"bytes"
+	"encoding/xml"
+	"html"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/flakekit/flakekit/stress"
+)
+
+const nasty = "</pre><img src=/x onerror=alert(1)>]]> `a` | [b](//c) @d \"&amp;\" 50%0A\n::error::e\r  ::warning::f ##[error]g \x1b[2J\x00"
+
+// hostile has users' text in every place that takes it.
+func hostile(t *testing.T) *stress.Report {
+	r := &stress.Report{
+		Dir: t.TempDir(), Version: 1, Runs: 4, FailedRuns: 2, History: ".F.F", ModuleDir: "sub", Campaign: stress.Campaign{Packages: []string{nasty}},
+		Gaps: []string{nasty}, Notes: []string{nasty}, Trouble: []stress.Trouble{{Package: nasty, Reason: nasty, Message: nasty}},
+		Tests: []stress.Test{
+			{Package: nasty, Name: nasty, Runs: 3, Failures: 2, History: "-F.F", Kinds: map[stress.Kind]int{stress.Panic: 2}},
+			{Package: nasty, Name: strings.Repeat("long", 200), Runs: 4},
+		},
+		Groups: []stress.Group{
+			{ID: "g1", Package: nasty, Location: "a,b:c.go:3", Message: nasty, Cause: nasty, Tests: []string{nasty}, Failures: 2, Runs: 4, Rerun: nasty,
+				Examples: []stress.Example{{Run: 2, Log: "log"}}},
+			{ID: "g2", Package: nasty, Kind: stress.AfterSuite, Follows: "g1", Failures: 1, Runs: 4, Examples: []stress.Example{{Log: "../outside"}}},
+		},
+	}
+	g := NewWithT(t)
+	g.Expect(os.WriteFile(filepath.Join(r.Dir, "log"), []byte("in the log "+nasty), 0o600)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(r.Dir, "../outside"), []byte("a secret"), 0o600)).To(Succeed())
+	return r
+}
+
+func render(t *testing.T, format func(io.Writer, *stress.Report) error) string {
+	var out bytes.Buffer
+	NewWithT(t).Expect(format(&out, hostile(t))).To(Succeed())
+	return out.String()
+}
+
+func TestTerminalHasNoCommandsOrEscapes(t *testing.T) {
+	var out bytes.Buffer
+	Terminal{W: &out}.Report(hostile(t))
+	NewWithT(t).Expect(out.String()).To(And(ContainSubstring("onerror"), Not(MatchRegexp("(?m)^\\s*::|##\\[|[\x1b\r\x00]"))))
+}
+
+func TestAnnotationsAreOneCommandEach(t *testing.T) {
+	var out bytes.Buffer
+	Annotations(&out, hostile(t))
+	NewWithT(t).Expect(strings.Split(out.String(), "\n")).To(HaveExactElements(
+		And(HavePrefix("::error file=sub/a%2Cb%3Ac.go,line=3,title=flaky%3A 2/4 = 50.0%25 "), ContainSubstring("50%250A%0A"), Not(ContainSubstring("\r"))),
+		HavePrefix("::warning title=flakekit::"), ""))
+}
+
+func TestJUnitParsesAndCountsEverything(t *testing.T) {
+	g := NewWithT(t)
+	var root junitRoot
+	g.Expect(xml.Unmarshal([]byte(render(t, JUnit)), &root)).To(Succeed())
+	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 4, Failures: 2, Errors: 1}))
+	g.Expect(root.Suites[0].Cases[1].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
+}
+
+func TestMarkdownHasOnlyItsOwnMarkup(t *testing.T) {
+	g, text := NewWithT(t), render(t, Markdown)
+	g.Expect(regexp.MustCompile(`<[^>]*>`).FindAllString(text, -1)).To(HaveEach(MatchRegexp(`^</?(code|pre|details|summary)>$`)))
+	g.Expect(text).NotTo(MatchRegexp("[`@[]"))
+	g.Expect(regexp.MustCompile(`(?m)^\|.*`).FindAllString(text, -1)).To(And(HaveLen(3), HaveEach(MatchRegexp(`^(\|[^|]+){4}\|$`))))
+	g.Expect(html.UnescapeString(text)).To(ContainSubstring("`a` | [b](//c) @d"))
+}
+
+func TestHTMLReadsOnlyItsOwnFolder(t *testing.T) {
+	NewWithT(t).Expect(render(t, HTML)).To(And(ContainSubstring("in the log"), Not(ContainSubstring("a secret")), Not(ContainSubstring("<img"))))
+}

@@ -1,0 +1,194 @@
+package testkit_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ci "github.com/flakekit/flakekit/conflictinjector"
+	ts "github.com/flakekit/flakekit/internal/testserver"
+	"github.com/flakekit/flakekit/testkit"
+)
+
+var writes = []ci.Verb{ci.Create, ci.Update, ci.Patch, ci.Delete}
+
+func TestTransientErrorsAreRetriedOnRequest(t *testing.T) {
+	eachModifier(t, func(r *rig, modify modifier, cm *corev1.ConfigMap) {
+		for _, fault := range []ci.Fault{ci.TooManyRequests(0), ci.InternalError(0), ci.Unavailable(0), ci.Timeout(0)} {
+			r.inject(fault, 1, ci.Get)
+			r.inject(fault, 1, writes...)
+		}
+		r.Expect(modify(r.ctx, r.client, cm, appending(cm, "x"), transient, thrice)).To(Succeed())
+		r.Expect(r.log(cm)).To(Equal("x"))
+
+		r.inject(ci.Outage(0), 0)
+		r.Expect(modify(r.ctx, r.client, cm, appending(cm, "x"), testkit.RetryTransient(50*time.Millisecond))).To(
+			And(MatchError(utilnet.IsConnectionRefused, "refused"), Not(beUnknown)))
+	})
+}
+
+func TestAmbiguousWriteIsAppliedOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault       ci.Fault
+		rival, want string
+	}{
+		"it landed":                         {ci.LostResponse(), "", "x"},
+		"it landed and was written over":    {ci.LostResponse(), "abc", "xabc"},
+		"it didn't land":                    {ci.Timeout(0), "", "x"},
+		"rivals landed instead":             {ci.Timeout(0), "abc", "abcx"},
+		"a rival made the very same change": {ci.Timeout(0), "x", "xx"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachModifier(t, func(r *rig, modify modifier, cm *corev1.ConfigMap) {
+				r.inject(c.fault, 1, writes...)
+				key := cm.DeepCopy()
+				r.lost = func() {
+					for _, letter := range c.rival {
+						r.rival(key, string(letter))
+						ts.Namespace(r.t) // Spread the versions out.
+					}
+				}
+				r.Expect(modify(r.ctx, r.client, cm, appending(cm, "x"), transient)).To(Succeed())
+				r.Expect(r.log(cm)).To(Equal(c.want))
+				r.Expect(cm.Data["log"]).To(Equal(c.want))
+			})
+		})
+	}
+}
+
+func TestAmbiguousRemovalIsAppliedOnce(t *testing.T) {
+	for name, fault := range map[string]ci.Fault{"it landed": ci.LostResponse(), "it didn't": ci.Timeout(0)} {
+		t.Run(name, func(t *testing.T) {
+			r, cm := newRig(t), ts.ConfigMap(t)
+			cm.Finalizers = []string{"a.example/1", "a.example/2", "a.example/3"}
+			ts.Must(t, r.client.Update(r.ctx, cm))
+			r.inject(fault, 1, writes...)
+			r.lost = func() { r.rival(cm, "rival") }
+			r.Expect(testkit.Update(r.ctx, r.client, cm, func() error { cm.Finalizers = cm.Finalizers[1:]; return nil }, transient)).To(Succeed())
+			r.Expect(ts.Stored(t, cm).Finalizers).To(HaveLen(2))
+		})
+	}
+}
+
+func TestUnknownOutcomeIsSaid(t *testing.T) {
+	t.Run("without RetryTransient", func(t *testing.T) {
+		r, cm := newRig(t), ts.ConfigMap(t)
+		r.inject(ci.LostResponse(), 1)
+		r.Expect(testkit.Update(r.ctx, r.client, cm, appending(cm, "x"))).To(And(beUnknown, MatchError(utilnet.IsConnectionReset, "reset")))
+		r.Expect(r.log(cm)).To(Equal("x"))
+	})
+	t.Run("when the object has no managedFields", func(t *testing.T) {
+		r, cm := newRig(t), ts.Create(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ts.Namespace(t), Name: "empty"}})
+		r.inject(ci.LostResponse(), 1)
+		r.Expect(testkit.Update(r.ctx, r.client, cm, appending(cm, "x"), transient)).To(beUnknown)
+		r.Expect(r.log(cm)).To(Equal("x"))
+
+		r.inject(ci.LostResponse(), 1)
+		r.Expect(testkit.Update(r.ctx, r.client, cm, func() error { cm.Data["log"] = "set"; return nil }, transient, testkit.Idempotent())).To(Succeed())
+	})
+	t.Run("when the object is gone", func(t *testing.T) {
+		r, cm := newRig(t), ts.ConfigMap(t)
+		r.inject(ci.LostResponse(), 1)
+		r.lost = func() { ts.Must(t, ts.Env.Client.Delete(r.ctx, cm)) }
+		r.Expect(testkit.Update(r.ctx, r.client, cm, appending(cm, "x"), transient)).To(And(beUnknown, beNotFound))
+	})
+}
+
+// The server can commit a write and still answer 504 with Retry-After. client-go
+// then resends it unasked, and shows the caller only the 409 that follows.
+func TestClientGosOwnResendIsNoticed(t *testing.T) {
+	r, cm := newRig(t), ts.ConfigMap(t)
+	cfg := rest.CopyConfig(ts.Env.Config)
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			resp, err := next.RoundTrip(req)
+			if err == nil && req.Method == http.MethodPut && resp.StatusCode == http.StatusOK {
+				resp.StatusCode = http.StatusGatewayTimeout
+				resp.Header.Set("Retry-After", "0")
+			}
+			return resp, err
+		})
+	})
+	r.Expect(testkit.Update(r.ctx, ts.Client(t, cfg), cm, appending(cm, "a"))).To(beUnknown)
+	r.Expect(testkit.Update(r.ctx, ts.Client(t, cfg), cm, appending(cm, "b"), transient)).To(Succeed())
+	r.Expect(r.log(cm)).To(Equal("ab"))
+}
+
+func TestRetryRepeatsOnlyWhatIsSafe(t *testing.T) {
+	r, cm := newRig(t), ts.ConfigMap(t)
+	add := func(ctx context.Context) error {
+		now := ts.Stored(t, cm)
+		now.Data["log"] += "x"
+		return r.client.Update(ctx, now)
+	}
+	r.inject(ci.TooManyRequests(0), 1)
+	r.inject(ci.Unavailable(0), 1)
+	r.inject(ci.LostResponse(), 1)
+	r.Expect(testkit.Retry(r.ctx, add, transient)).To(And(beUnknown, MatchError(ContainSubstring("after 3 attempts"))))
+	r.Expect(r.log(cm)).To(Equal("x"))
+	r.inject(ci.InternalError(0), 1)
+	r.Expect(testkit.Retry(r.ctx, add, transient, testkit.Idempotent())).To(Succeed())
+}
+
+// Writers append their own tokens, and all add to one counter, which content
+// alone can't attribute. They also create objects with generateName.
+func TestPropertyNoUpdateIsLostOrDoubled(t *testing.T) {
+	const writers, rounds = 5, 6
+	for seed := range uint64(6) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			r, cm, random := newRig(t), ts.ConfigMap(t), rand.New(rand.NewPCG(seed, 0))
+			for _, fault := range []ci.Fault{
+				ci.Latency(3 * time.Millisecond), ci.Conflict(), ci.PlainConflict(), ci.QuotaConflict("team"), ci.TooManyRequests(0),
+				ci.InternalError(0), ci.Unavailable(0), ci.Timeout(0), ci.LostResponse(), ci.LostResponse(),
+			} {
+				rule := ci.Rule{Fault: fault, Probability: 0.01 + 0.15*random.Float64(), Seed: random.Int64()}
+				if fault == ci.PlainConflict() {
+					rule.Verbs = writes // No server answers a read with 409.
+				}
+				_, err := r.injector.Add(rule)
+				ts.Must(t, err)
+			}
+			opts := []testkit.Option{testkit.RetryTransient(5 * patience), testkit.WithBackoff(wait.Backoff{Steps: 1000, Duration: time.Millisecond, Jitter: 3})}
+			var wg sync.WaitGroup
+			var want []string
+			errs := make([]error, writers)
+			for w := range writers {
+				modify := []modifier{testkit.Update, testkit.Patch, createOrUpdate}[random.IntN(3)]
+				for round := range rounds {
+					want = append(want, fmt.Sprint(w, "-", round))
+				}
+				wg.Go(func() {
+					mine := cm.DeepCopy()
+					for round := range rounds {
+						errs[w] = errors.Join(errs[w],
+							modify(r.ctx, r.client, mine, appending(mine, fmt.Sprint(" ", w, "-", round)), opts...),
+							modify(r.ctx, r.client, mine, func() error { mine.Data["count"] += "|"; return nil }, opts...),
+							testkit.Create(r.ctx, r.client, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: cm.Namespace, GenerateName: "made-"}}, opts...))
+					}
+				})
+			}
+			wg.Wait()
+			r.Expect(errors.Join(errs...)).To(Succeed())
+			r.Expect(strings.Fields(r.log(cm))).To(ConsistOf(want))
+			r.Expect(ts.Stored(t, cm).Data["count"]).To(HaveLen(writers * rounds))
+			var secrets corev1.SecretList
+			ts.Must(t, ts.Env.Client.List(r.ctx, &secrets, client.InNamespace(cm.Namespace)))
+			r.Expect(secrets.Items).To(HaveLen(writers * rounds))
+			r.Expect(r.injector.Events()).To(ContainElement(And(HaveField("Fault", "lost response"), HaveField("Outcome", ci.Injected))))
+		})
+	}
+}
