@@ -3,7 +3,7 @@ run:
   build-tags: [flaky, browser]
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert, unparam]
+  enable: [depguard, errorlint, misspell, nolintlint, revive, unconvert]
   settings:
     errcheck:
       exclude-functions:

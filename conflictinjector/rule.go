@@ -39,7 +39,7 @@ type Rule struct {
 	Seed        int64
 }
 
-// NoSubresource, as a rule's Subresource, matches requests for the object itself.
+// NoSubresource is the Subresource that matches only requests for the object itself.
 const NoSubresource = fault.NoSubresource
 
 // Verb is what a request does.

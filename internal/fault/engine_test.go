@@ -181,7 +181,7 @@ func TestWatchLagHoldsBoundedMemory(t *testing.T) {
 				fmt.Fprintf(server, `"%s"`+"\n", strings.Repeat("x", size-3))
 				sent.Add(size)
 			}
-			server.Close()
+			_ = server.Close()
 		}()
 		received := make(chan int64)
 		go func() {

@@ -30,7 +30,7 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 		return fmt.Errorf("making the manager: %w", err)
 	}
 	if err := opts.Setup(mgr); err != nil {
-		return fmt.Errorf("Setup: %w", err) //nolint:staticcheck // The field's name.
+		return fmt.Errorf("Setup: %w", err)
 	}
 	e.Manager = mgr
 
