@@ -137,6 +137,7 @@ func differences(before, after *Report) []string {
 	x, y := before.Campaign, after.Campaign
 	warn(x.Race != y.Race, "only one was run with --race")
 	warn(x.Shuffle != y.Shuffle, "only one was run with --shuffle")
+	warn(!slices.Equal(x.Inject, y.Inject), "they were run under different --inject faults")
 	warn(x.Procs != y.Procs, "they were run with different --procs")
 	warn(!slices.Equal(x.Args, y.Args), "they were run with different filters or test flags")
 	for _, gap := range before.Gaps {

@@ -54,6 +54,11 @@ type Campaign struct {
 	CPUs int `json:"cpus,omitempty"`
 	// Load is a number of busy loops to run beside the tests.
 	Load int `json:"load,omitempty"`
+	// Inject holds faults to run under, each as FAULT[,KEY=VALUE...]; see flakekit
+	// run --help. Chance follows each run's seed.
+	Inject []string `json:"inject,omitempty"`
+	// Trace records every request to an API server in trace.jsonl, in the run's folder.
+	Trace bool `json:"trace,omitempty"`
 	// Label tells this campaign from another of the same code and settings.
 	Label string `json:"label,omitempty"`
 }
@@ -142,7 +147,7 @@ func (c Config) complete() (Config, error) {
 		c.Shuffle = c.Shuffle || shuffles
 		return shuffles
 	})
-	return c, sandbox.CheckEnv(c.Env, c.UseCluster)
+	return c, errors.Join(c.checkInject(), sandbox.CheckEnv(c.Env, c.UseCluster))
 }
 
 // share returns how many of a campaign's runs fall to a shard. Shard i has runs

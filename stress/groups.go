@@ -165,6 +165,9 @@ func (c Config) command() []string {
 	for _, assignment := range c.Env {
 		add(true, "--env", assignment)
 	}
+	for _, rule := range c.Inject {
+		add(true, "--inject", rule)
+	}
 	add(c.Exec != "", "--exec", c.Exec)
 	return words
 }

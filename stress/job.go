@@ -8,17 +8,15 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/outdir"
-	"github.com/flakekit/flakekit/internal/proc"
+	"github.com/flakekit/flakekit/internal/pace"
 	"github.com/flakekit/flakekit/internal/sandbox"
 )
 
 const (
-	logName  = "output.log"
 	dumpName = "goroutines.txt"
 
 	// A run is lost after this many spoiled attempts. A package that loses
@@ -41,13 +39,14 @@ type job struct {
 	began   time.Time
 	sharing sharing // its lane's, when it began
 	company bool    // another job ran beside it
-	memory  uint64
 
 	// Set by execute.
-	tree   atomic.Pointer[proc.Tree]
-	folder string // below the report folder, with slashes
-	result gotest.Result
-	err    error
+	gauge    pace.Gauge
+	folder   string // below the report folder, with slashes
+	result   gotest.Result
+	err      error
+	hooked   bool
+	injected int
 }
 
 func (j *job) execute(ctx context.Context, s *scheduler) {
@@ -68,14 +67,19 @@ func (j *job) execute(ctx context.Context, s *scheduler) {
 		return
 	}
 	defer sandbox.Remove(scratch)
-	log, err := outdir.NewLog(filepath.Join(folder, logName))
+	log, err := outdir.NewLog(filepath.Join(folder, outdir.LogName))
 	if j.err = err; err != nil {
 		return
 	}
-	j.result, err = j.lane.runner.Run(ctx, gotest.Run{
+	run := gotest.Run{
 		Family: s.family, Scratch: scratch, Env: env, Args: s.Args, Seed: j.seed, Shuffle: s.Shuffle,
-		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: log, Started: j.tree.Store,
-	})
+		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: log, Started: j.gauge.Measure,
+	}
+	if j.lane.probed != nil {
+		j.result, err = j.runProbed(ctx, s.Campaign, run, folder)
+	} else {
+		j.result, err = j.lane.runner.Run(ctx, run)
+	}
 	if j.err = errors.Join(err, log.Close()); j.err == nil && j.result.Dump != "" {
 		j.err = os.WriteFile(filepath.Join(folder, dumpName), []byte(j.result.Dump), 0o644)
 	}
@@ -103,6 +107,7 @@ func (s *scheduler) record(j *job) error {
 	l.portNoise = l.portNoise || len(result.Failures) == 0 && result.PortBusy != ""
 
 	a := &attempt{Example: Example{Run: j.run, Seed: j.seed}, Target: l.index, Seconds: round(result.Wall.Seconds()), CPUSeconds: round(result.CPU.Seconds())}
+	a.Injected, s.hooked = j.injected, s.hooked || j.hooked
 	var notes []string
 	if trouble, ok := result.Trouble(j.company, !l.portNoise); ok {
 		a.Trouble, a.TroubleMessage, a.Void = trouble.Cause, trouble.Message, trouble.Before == 0
@@ -117,7 +122,7 @@ func (s *scheduler) record(j *job) error {
 		notes = append(notes, l.name+": "+result.Doubt)
 	}
 	if keep = s.KeepLogs || t.wantsLog(a); keep {
-		if a.Log = path.Join(j.folder, logName); result.Dump != "" {
+		if a.Log = path.Join(j.folder, outdir.LogName); result.Dump != "" {
 			a.Goroutines = path.Join(j.folder, dumpName)
 		}
 	}

@@ -60,6 +60,8 @@ type Report struct {
 	Groups   []Group   `json:"groups"`
 	Trouble  []Trouble `json:"trouble"`
 	Findings []Finding `json:"findings"`
+	// Hunt is set by flakekit hunt. The runs above are then its controls, with no fault.
+	Hunt *Hunt `json:"hunt,omitempty"`
 }
 
 // Rate returns the suite's failure rate.
@@ -162,15 +164,6 @@ type Trouble struct {
 	Attempts int     `json:"attempts"`
 	Message  string  `json:"message"`
 	Example  Example `json:"example"`
-}
-
-// Finding is a failure that flakekit hunt made happen, and confirmed.
-type Finding struct {
-	ID     string   `json:"id"`
-	Fault  string   `json:"fault"`
-	Test   string   `json:"test"`
-	Site   string   `json:"site"`
-	Rivals []string `json:"rivals"`
 }
 
 // Rate is a count of failures in a count of runs.

@@ -80,6 +80,8 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	report, saveErr := s.journal.finish(s.Out)
 	if err == nil && report.FailedRuns == 0 && (report.Runs == 0 || c.Exec == "" && len(report.Tests) == 0) {
 		err = nothingRan(report)
+	} else if err == nil && c.instrumented() && !s.hooked {
+		err = errNoRequest
 	}
 	return report, errors.Join(err, saveErr)
 }
@@ -96,6 +98,9 @@ func nothingRan(r *Report) error {
 func (s *scheduler) preparePackages(ctx context.Context, h *header) error {
 	options := gotest.Options{Dir: s.Dir, Tags: s.Tags, Race: s.Race}
 	listing, err := gotest.List(ctx, options, s.Packages)
+	if err == nil {
+		err = s.checkFits(listing.Packages)
+	}
 	if err != nil {
 		return err
 	}
@@ -108,11 +113,11 @@ func (s *scheduler) preparePackages(ctx context.Context, h *header) error {
 			}
 		}
 		fmt.Fprintf(s.Log, "building %s\n", p.ImportPath)
-		binary, err := builder.Build(ctx, p)
+		l, err := s.build(ctx, builder, p)
 		if err != nil {
 			return err
 		}
-		s.lanes = append(s.lanes, &lane{name: p.ImportPath, index: len(s.lanes), runner: binary})
+		s.lanes = append(s.lanes, l)
 	}
 	h.Source, h.ModuleDir = listing.Source, listing.Packages[0].Module.InRepository()
 	return nil

@@ -21,6 +21,7 @@ type lane struct {
 	name   string
 	index  int
 	runner gotest.Runner
+	probed *gotest.Package // set if the fault engine is inside
 
 	next      int    // how many of this shard's runs it has begun
 	redo      []*job // spoiled by trouble
@@ -50,6 +51,7 @@ type scheduler struct {
 	journal *journal
 	lanes   []*lane
 	servers bool
+	hooked  bool // the fault engine has seen a request
 
 	governor *pace.Governor
 	started  time.Time
@@ -157,19 +159,10 @@ func (s *scheduler) mayStart(l *lane) bool {
 	})
 }
 
-// observe feeds the governor. Measuring a tree reads the process table, so each
-// tick measures the oldest run, which is the best guide to the peak, and one more.
 func (s *scheduler) observe() {
 	reading := s.meter.Read()
 	s.ticks, s.busySum = s.ticks+1, s.busySum+reading.Busy
-	memory := make([]uint64, len(s.running))
-	for i, j := range s.running {
-		if tree := j.tree.Load(); tree != nil && (i == 0 || i == s.ticks%len(s.running)) {
-			j.memory = tree.Memory()
-		}
-		memory[i] = j.memory
-	}
-	s.governor.Observe(reading, memory)
+	s.governor.Observe(reading, pace.Memory(s.ticks, len(s.running), func(i int) *pace.Gauge { return &s.running[i].gauge }))
 }
 
 func (s *scheduler) log(e event) error {

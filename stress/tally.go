@@ -31,6 +31,7 @@ type tally struct {
 
 	done, failed        int // runs; done ones have every package's result
 	attempts, troubled  int
+	injected            int
 	seconds, cpuSeconds float64
 }
 
@@ -110,7 +111,7 @@ func (t *tally) add(e event) error {
 		return err
 	}
 	target.seen.add(a.Run)
-	target.runs++
+	target.runs, t.injected = target.runs+1, t.injected+a.Injected
 	if run.results++; int(run.results) == len(t.Targets) {
 		t.done++
 	}
@@ -261,6 +262,8 @@ func (t *tally) explain(r *Report) {
 		{stops[""], &r.Gaps, "flakekit was killed, or is still running; these are the runs that had finished"},
 		{stops[stopInterrupted], &r.Gaps, "interrupted; these are the runs that had finished"},
 		{stops[stopError], &r.Gaps, "stopped by an error; these are the runs that had finished"},
+		{len(t.Campaign.Inject) > 0 && t.injected == 0, &r.Gaps, "no fault was injected: no request matched, or the server isn't on loopback and --use-cluster wasn't given"},
+		{t.injected > 0, &r.Notes, fmt.Sprintf("faults injected: %d", t.injected)},
 		{lost > 0, &r.Gaps, fmt.Sprintf("runs lost to harness trouble: %d", lost)},
 		{stops[stopDuration] && r.PlannedRuns > 0, &r.Notes, "stopped when the time was up"},
 		{stops[stopFailures], &r.Notes, "stopped at the limit of failures, which makes the rate err on the high side"},

@@ -34,7 +34,11 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 // Main runs the command in os.Args and returns its exit status.
 func Main() int {
 	log.SetLogger(logr.Discard()) // envtest's downloader logs what it also returns.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 
 	err := newRoot().ExecuteContext(ctx)
@@ -70,7 +74,7 @@ Results go to stdout and progress to stderr. The exit status is:
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee %s --help. Flags for the test binary go after --", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRun(), newCompare(), newMerge(), newReport(), newAssets(), newReap())
+	root.AddCommand(newRun(), newHunt(), newReplay(), newCompare(), newMerge(), newReport(), newAssets(), newReap())
 	return root
 }
 

@@ -14,26 +14,27 @@ import (
 // suiteFlags choose, build and run tests, for every command that does that.
 type suiteFlags struct {
 	stress.Config
-	filters [4]string
+	filters [5][]string
 }
 
-var filterFlags = [4]struct{ name, passedAs, usage string }{
+var filterFlags = [5]struct{ name, passedAs, usage string }{
 	{"run", "-test.run", "run only the Go tests that match this `regexp`"},
 	{"skip", "-test.skip", "skip the Go tests that match this `regexp`"},
 	{"focus", "-ginkgo.focus", "run only the Ginkgo specs that match this `regexp`"},
+	{"skip-specs", "-ginkgo.skip", "skip the Ginkgo specs that match this `regexp`"},
 	{"label-filter", "-ginkgo.label-filter", "run only the Ginkgo v2 specs whose labels match this `query`"},
 }
 
 func (s *suiteFlags) register(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.StringVarP(&s.Dir, "dir", "C", "", "work as if started in this `folder`")
+	f.StringVarP(&s.Dir, "dir", "C", "", "find the packages, and run --exec, in this `folder`")
 	f.StringVar(&s.Out, "out", "", "the report's `folder` (default: a new one in .flakekit/)")
 	f.IntVarP(&s.Parallel, "parallel", "p", 0, "test processes at a time (default: as CPU and memory allow)")
 	f.DurationVar(&s.Timeout, "timeout", 0, "limit for one run of one package (default 30m)")
 	f.StringVar(&s.Tags, "tags", "", "build `tags`, separated by commas")
 	f.BoolVar(&s.Race, "race", false, "build with the race detector")
 	for i, filter := range filterFlags {
-		f.StringVar(&s.filters[i], filter.name, "", filter.usage)
+		f.StringArrayVar(&s.filters[i], filter.name, nil, filter.usage)
 	}
 	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: each draws its own)")
 	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
@@ -41,19 +42,30 @@ func (s *suiteFlags) register(cmd *cobra.Command) {
 }
 
 // config takes the packages from before a --, and the binary's flags from after.
-func (s *suiteFlags) config(cmd *cobra.Command, args []string) stress.Config {
+func (s *suiteFlags) config(cmd *cobra.Command, args []string) (stress.Config, error) {
 	c, dash := s.Config, cmd.ArgsLenAtDash()
 	if dash < 0 {
 		dash = len(args)
 	}
 	c.Packages = args[:dash]
 	for i, filter := range filterFlags {
-		if s.filters[i] != "" {
-			c.Args = append(c.Args, filter.passedAs+"="+s.filters[i])
+		// Ginkgo combines these two; of any other, the last would silently win.
+		if len(s.filters[i]) > 1 && filter.name != "focus" && filter.name != "skip-specs" {
+			return c, fmt.Errorf("--%s is given more than once: combine the values into one", filter.name)
+		}
+		for _, value := range s.filters[i] {
+			c.Args = append(c.Args, filter.passedAs+"="+value)
 		}
 	}
+	previous := "="
+	for _, arg := range args[dash:] {
+		if (arg == "." || strings.HasPrefix(arg, "./")) && (strings.Contains(previous, "=") || !strings.HasPrefix(previous, "-") || dash == 0) {
+			return c, fmt.Errorf("%s is after --, where it would go to the test binary: put packages before --, and write a flag's value as -flag=value", arg)
+		}
+		previous = arg
+	}
 	c.Args = append(c.Args, args[dash:]...)
-	return c
+	return c, nil
 }
 
 type shardFlag struct{ index, total *int }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
@@ -22,6 +23,7 @@ const (
 // progress keeps one live line on a terminal, and writes plain lines elsewhere.
 // It is also the log, so that a message never lands in the middle of that line.
 type progress struct {
+	mu      sync.Mutex
 	w       io.Writer
 	live    bool
 	showing bool
@@ -34,11 +36,15 @@ func newProgress(w io.Writer) *progress {
 
 func (p *progress) Write(message []byte) (int, error) {
 	p.clear()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	_, err := io.WriteString(p.w, report.Plain(string(message)))
 	return len(message), err
 }
 
 func (p *progress) clear() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.showing {
 		fmt.Fprint(p.w, "\r\x1b[K")
 		p.showing = false
@@ -46,6 +52,8 @@ func (p *progress) clear() {
 }
 
 func (p *progress) update(now stress.Progress) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	line := describe(now)
 	if p.live {
 		if file, ok := p.w.(*os.File); ok {

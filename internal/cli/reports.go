@@ -47,7 +47,7 @@ func outcome(cmd *cobra.Command, r *stress.Report, tolerated gate) error {
 		fmt.Fprintf(cmd.OutOrStdout(), "    gate    the rate is %s the limit of %.4g%%\n", verdict, 100*float64(tolerated))
 	}
 	switch {
-	case over:
+	case over || len(r.Findings) > 0:
 		return exitFailed
 	case len(r.Gaps) > 0:
 		return exitInconclusive

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -20,33 +23,28 @@ is each package once.
 
 Each run has its own TMPDIR, and can't reach your cluster without --use-cluster.
 A run whose control plane doesn't start, or whose port another run took, is
-counted apart and made again.`,
+counted apart and made again.
+
+--inject takes FAULT[,KEY=VALUE...], and needs no change to the suite.
+  faults:    ` + strings.Replace(fault.Catalogue, " timeout,", "\n             timeout,", 1) + `
+  which:     caller=test|controller, verb, resource, subresource, namespace, name
+  how often: times, every, probability (default 10%; latency and watch-lag always)
+  durations: after, delay, for, retry-after`,
 		Example: `  flakekit run -n 100 ./controllers/...
   flakekit run --duration 1h --max-failures 1 --race --shuffle ./...
   flakekit run --cpus 2 --load 2 --focus 'scales up' ./controllers
+  flakekit run --inject conflict,caller=controller,probability=30% ./controllers
   flakekit run -n 20 -p 2 --exec 'make test'`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config := flags.config(cmd, args)
-			if cmd.Flags().Changed("runs") && config.Runs < 1 {
-				return errors.New("-n must be at least 1; to run until the time is up, give --duration alone")
-			}
-			ctx, release, err := guarded(cmd.Context())
+			config, err := flags.config(cmd, args)
 			if err != nil {
 				return err
 			}
-			defer release()
-			progress := newProgress(cmd.ErrOrStderr())
-			config.Log, config.Progress = progress, progress.update
-			r, err := stress.Run(ctx, config)
-			progress.clear()
-			if r == nil {
-				return err
+			if cmd.Flags().Changed("runs") && config.Runs < 1 {
+				return errors.New("-n must be at least 1; to run until the time is up, give --duration alone")
 			}
-			if err := errors.Join(err, publish(cmd, r)); err != nil {
-				return err
-			}
-			return outcome(cmd, r, tolerated)
+			return campaign(cmd, config, tolerated, stress.Run)
 		},
 	}
 	f := cmd.Flags()
@@ -61,8 +59,30 @@ counted apart and made again.`,
 	f.StringVar(&flags.Exec, "exec", "", "repeat this shell `command` in place of packages")
 	f.IntVar(&flags.CPUs, "cpus", 0, "confine all runs together to this many CPUs")
 	f.IntVar(&flags.Load, "load", 0, "keep this many busy loops running on those CPUs")
+	f.StringArrayVar(&flags.Inject, "inject", nil, "run under this `fault`; see above")
+	f.BoolVar(&flags.Trace, "trace", false, "record each request to an API server in the run's folder")
 	f.BoolVar(&flags.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
 	f.Var(shardFlag{&flags.Shard, &flags.Shards}, "shard", "do only part I of N, counting from 0; see flakekit merge")
 	f.StringVar(&flags.Label, "label", "", "name the campaign, so that merge refuses another's shards")
 	return cmd
+}
+
+// campaign runs tests by means of do, and reports the outcome.
+func campaign(cmd *cobra.Command, config stress.Config, tolerated gate, do func(context.Context, stress.Config) (*stress.Report, error)) error {
+	ctx, release, err := guarded(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer release()
+	progress := newProgress(cmd.ErrOrStderr())
+	config.Log, config.Progress = progress, progress.update
+	r, err := do(ctx, config)
+	progress.clear()
+	if r == nil {
+		return err
+	}
+	if err := errors.Join(err, publish(cmd, r)); err != nil {
+		return err
+	}
+	return outcome(cmd, r, tolerated)
 }

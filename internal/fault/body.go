@@ -32,7 +32,15 @@ func decodeMeta(data []byte, mediaType string) metav1.ObjectMeta {
 	if isProtobuf(mediaType) {
 		_ = object.Unmarshal(unwrap(data))
 	} else if data, err := yaml.ToJSON(data); err == nil {
-		_ = json.Unmarshal(data, &object)
+		// Stop at the metadata, which comes before a spec that may be large.
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		for _, err := decoder.Token(); err == nil && decoder.More(); {
+			if key, _ := decoder.Token(); key == "metadata" {
+				_ = decoder.Decode(&object.ObjectMeta)
+				break
+			}
+			err = decoder.Decode(new(json.RawMessage))
+		}
 	}
 	return object.ObjectMeta
 }

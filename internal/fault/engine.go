@@ -61,6 +61,8 @@ type traits struct {
 type Engine struct {
 	rules atomic.Pointer[[]*Active] // replaced whole, so that requests take no lock
 
+	observe func(Event) // optional
+
 	mu      sync.Mutex
 	watches map[*watch]bool
 	events  []Event
@@ -171,6 +173,9 @@ func (e *Engine) Events() []Event {
 }
 
 func (e *Engine) record(event Event) {
+	if e.observe != nil {
+		e.observe(event)
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if len(e.events) == 2*maxEvents {

@@ -25,17 +25,17 @@ const (
 // Request is what a request to an API server asks for. Resource is empty for
 // discovery, and is the endpoint's name for a health check.
 type Request struct {
-	Verb        string
-	Group       string
-	Resource    string
-	Subresource string
-	Namespace   string
-	Name        string
-	Caller      string // empty until something needs it
+	Verb        string `json:"verb,omitempty"`
+	Group       string `json:"group,omitempty"`
+	Resource    string `json:"resource,omitempty"`
+	Subresource string `json:"subresource,omitempty"`
+	Namespace   string `json:"namespace,omitempty"`
+	Name        string `json:"name,omitempty"`
+	Caller      string `json:"caller,omitempty"` // empty until something needs it
 }
 
 func (r Request) String() string {
-	s := r.Verb + " " + r.qualified()
+	s := r.Verb + " " + r.Qualified()
 	if r.Resource == "" {
 		s = r.Verb + " (discovery)"
 	}
@@ -56,7 +56,8 @@ func (r Request) String() string {
 	return s
 }
 
-func (r Request) qualified() string {
+// Qualified returns the resource with its group.
+func (r Request) Qualified() string {
 	if r.Group == "" {
 		return r.Resource
 	}

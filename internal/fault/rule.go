@@ -140,7 +140,7 @@ func (a *Active) matches(x *exchange) bool {
 	differs(a.Subresource != "" && a.Subresource != x.Subresource && (a.Subresource != NoSubresource || x.Subresource != ""), 2, "another subresource")
 	differs(a.traits.verbs != nil && !slices.Contains(a.traits.verbs, x.Verb) ||
 		len(a.Verbs) > 0 && !slices.ContainsFunc(a.Verbs, func(v string) bool { return covers(v, x.Verb) }), 3, "another verb")
-	differs(a.Resource != "" && a.Resource != x.Resource && a.Resource != x.qualified(), 2, "another resource")
+	differs(a.Resource != "" && a.Resource != x.Resource && a.Resource != x.Qualified(), 2, "another resource")
 	differs(a.Resource == "" && x.vital(), 9, "left alone unless Resource names it")
 	if distance == 0 && (a.Name != "" || a.Probability > 0) {
 		x.resolveName()

@@ -3,6 +3,7 @@ package fault
 import (
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,8 +19,9 @@ const (
 // callStack is the goroutine that a request is sent from. A RoundTripper runs on
 // it, which is how a test is told from a controller that shares its client.
 type callStack struct {
-	caller string
-	frames []frame // innermost first
+	caller   string
+	detached bool    // a goroutine that a test started
+	frames   []frame // innermost first
 }
 
 type frame struct {
@@ -70,7 +72,7 @@ func captureStack() *callStack {
 		}
 	}
 	if s.caller == ByUnknown && closure {
-		s.caller = ByTest
+		s.caller, s.detached = ByTest, true
 	}
 	return s
 }
@@ -88,4 +90,30 @@ func frameAt(pc uintptr) frame {
 	}
 	frameCache.Store(pc, f)
 	return f
+}
+
+func (s *callStack) has(prefix string) bool {
+	return slices.ContainsFunc(s.frames, func(f frame) bool { return strings.HasPrefix(f.function, prefix) })
+}
+
+var testName = regexp.MustCompile(`^[^/]*?\.(Test(?:[^a-z.][^.]*)?)(?:\.|$)`)
+
+// testFunc returns the outermost function that is named like a Go test.
+func (s *callStack) testFunc() string {
+	for i := len(s.frames) - 1; i >= 0; i-- {
+		name := s.frames[i].function
+		if name = name[strings.LastIndexByte(name, '/')+1:]; strings.Contains(name, ".Test") {
+			if match := testName.FindStringSubmatch(name); match != nil {
+				return match[1]
+			}
+		}
+	}
+	return ""
+}
+
+// goroutineID reads the heading of a stack trace, as there is no other way.
+func goroutineID() int {
+	heading := make([]byte, 40)
+	id, _ := strconv.Atoi(strings.Fields(string(heading[:runtime.Stack(heading, false)]))[1])
+	return id
 }

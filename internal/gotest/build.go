@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -28,6 +29,9 @@ type Builder struct {
 	Family *proc.Family
 	Work   string
 	Procs  int // above 1, Ginkgo suites run as under ginkgo -p
+
+	Flags   []string          // more for go test -c
+	Overlay map[string]string // the content of files to add, by path
 }
 
 // Build compiles p's tests. Nothing is written into p's module.
@@ -37,12 +41,12 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 		return nil, err
 	}
 	bin := &Binary{Package: p, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
-	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags())
+	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags(), b.Flags)
 	files, err := p.reporterOverlay()
 	if err != nil {
 		return nil, err
 	}
-	if len(files) > 0 {
+	if maps.Copy(files, b.Overlay); len(files) > 0 {
 		overlay, err := writeOverlay(dir, files)
 		if err != nil {
 			return nil, err

@@ -6,11 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // goTests follows the testing package's verbose output.
 type goTests struct {
-	module *Module
+	module   *Module
+	timeline *Timeline // optional
 
 	open    map[string]*goTest
 	serial  *goTest // the top-level test that has the process to itself
@@ -105,6 +107,16 @@ func (g *goTests) release(t *goTest) {
 func (g *goTests) finish(t *goTest, verb string) {
 	delete(g.open, t.name)
 	g.release(t)
+	if earlier := len(g.failures); g.timeline != nil {
+		defer func() {
+			e := Event{At: time.Now(), Test: Test{Name: t.name}, Failed: verb == "FAIL:"}
+			if len(g.failures) > earlier {
+				f := g.failures[earlier].Failure
+				e.Failure = &f
+			}
+			g.timeline.add(e)
+		}()
+	}
 	if verb == "SKIP:" {
 		return
 	}

@@ -51,12 +51,26 @@ type Package struct {
 	Ginkgo     int  // its major version, or 0
 	Envtest    bool // whether the tests can start a control plane
 
-	imports      []string // of the test binary, direct or not
-	ginkgo1Files []string // the user's files that may call v1's RunSpecs
+	imports      map[string]dependency // of the test binary, direct or not
+	ginkgo1Files []string              // the user's files that may call v1's RunSpecs
 }
 
 // Imports reports whether the test binary holds the package with that path.
-func (p *Package) Imports(path string) bool { return slices.Contains(p.imports, path) }
+func (p *Package) Imports(path string) bool {
+	_, ok := p.imports[path]
+	return ok
+}
+
+// DirOf returns the folder of a package that the test binary holds.
+func (p *Package) DirOf(path string) string { return p.imports[path].dir }
+
+// VersionOf returns the version of the module that such a package comes from.
+func (p *Package) VersionOf(path string) string { return p.imports[path].version }
+
+type dependency struct {
+	dir, version string
+	ginkgo1Files []string
+}
 
 // Listing is what a set of patterns matches.
 type Listing struct {
@@ -92,7 +106,7 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 
 	var listing Listing
 	byPath, modules := map[string]*Package{}, map[string]*Module{}
-	usingGinkgo1 := map[string][]string{} // files, by package
+	known := map[string]dependency{}
 	source, excluded := sha256.New(), false
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		var l listed
@@ -100,17 +114,13 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 			return nil, fmt.Errorf("reading go list's output: %w", err)
 		}
 		if p := byPath[strings.TrimSuffix(l.ImportPath, ".test")]; p != nil && l.Name == "main" && l.Dir == p.Dir {
-			p.link(l.Deps, usingGinkgo1)
+			p.link(l.Deps, known)
 			continue
 		}
 		if err := l.hash(source); err != nil {
 			return nil, err
 		}
-		if l.Module != nil && l.Module.Main && slices.Contains(l.Imports, ginkgoV1) {
-			for _, name := range l.GoFiles {
-				usingGinkgo1[l.ImportPath] = append(usingGinkgo1[l.ImportPath], filepath.Join(l.Dir, name))
-			}
-		}
+		known[l.ImportPath] = l.dependency()
 		if l.DepOnly || l.ForTest != "" {
 			continue
 		}
@@ -154,11 +164,24 @@ func listError(err error, stderr string) error {
 	return fmt.Errorf("can't list the packages:\n%s", stderr)
 }
 
-func (p *Package) link(deps []string, usingGinkgo1 map[string][]string) {
+func (l *listed) dependency() dependency {
+	d := dependency{dir: l.Dir}
+	if l.Module != nil {
+		d.version = l.Module.Version
+	}
+	if l.Module != nil && l.Module.Main && slices.Contains(l.Imports, ginkgoV1) {
+		for _, name := range l.GoFiles {
+			d.ginkgo1Files = append(d.ginkgo1Files, filepath.Join(l.Dir, name))
+		}
+	}
+	return d
+}
+
+func (p *Package) link(deps []string, known map[string]dependency) {
+	p.imports = map[string]dependency{}
 	for _, dep := range deps {
-		p.ginkgo1Files = append(p.ginkgo1Files, usingGinkgo1[dep]...)
 		path, _, _ := strings.Cut(dep, " ") // "a [b.test]" is a, built for b's tests
-		p.imports = append(p.imports, path)
+		p.imports[path], p.ginkgo1Files = known[dep], append(p.ginkgo1Files, known[dep].ginkgo1Files...)
 	}
 	p.Envtest = p.Imports(envtest)
 	switch {

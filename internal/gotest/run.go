@@ -25,16 +25,17 @@ const NoControlPlane = "unable to start control plane itself"
 
 // Run describes one run.
 type Run struct {
-	Family  *proc.Family
-	Scratch string // an empty folder, which the caller removes
-	Env     []string
-	Args    []string // for a test binary; they win over flakekit's own
-	Seed    int64
-	Shuffle bool
-	CPUs    []int
-	Timeout time.Duration
-	Log     io.Writer
-	Started func(*proc.Tree) // optional
+	Family   *proc.Family
+	Scratch  string // an empty folder, which the caller removes
+	Env      []string
+	Args     []string // for a test binary; they win over flakekit's own
+	Seed     int64
+	Shuffle  bool
+	CPUs     []int
+	Timeout  time.Duration
+	Log      io.Writer
+	Started  func(*proc.Tree) // optional
+	Timeline *Timeline        // optional
 }
 
 // Runner is something that can be run once and judged. The error is ctx's, or
@@ -75,6 +76,9 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 	}
 
 	s := newStream(b.Module)
+	if s.tests.timeline = r.Timeline; r.Timeline != nil {
+		r.Timeline.follow(b.Module, events)
+	}
 	start := time.Now()
 	end, err := r.execute(ctx, cmd, s)
 	if err != nil {

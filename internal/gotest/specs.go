@@ -23,6 +23,7 @@ type specs struct {
 type specEvent struct {
 	Event, Node, State, Name, Declared, Message, Panic, Location, Stack string
 	Retried                                                             bool
+	At                                                                  int64
 }
 
 // readSpecs takes the suite's final list if it is whole, and else the specs

@@ -6,6 +6,9 @@ import (
 	"os"
 )
 
+// LogName is the log's name in a run's folder.
+const LogName = "output.log"
+
 // A log keeps this much of the start and of the end of a run's output.
 const (
 	logHead = 1 << 20

@@ -56,13 +56,9 @@ func Claim(dir string) (release func(), err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(dir, claim), flock.SetPermissions(0o644))
-	if locked, err := lock.TryLock(); err != nil {
+	if release, err = Lock(dir); err != nil {
 		return nil, err
-	} else if !locked {
-		return nil, fmt.Errorf("another flakekit is writing to %s: wait for it, or name another folder", dir)
 	}
-	release = func() { _ = lock.Close() }
 	previous := ""
 	for _, name := range contents {
 		if !exists(filepath.Join(dir, name)) {
@@ -80,6 +76,17 @@ func Claim(dir string) (release func(), err error) {
 		}
 	}
 	return release, nil
+}
+
+// Lock keeps other processes out of a folder that has been claimed.
+func Lock(dir string) (release func(), err error) {
+	lock := flock.New(filepath.Join(dir, claim), flock.SetPermissions(0o644))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, fmt.Errorf("another flakekit is writing to %s: wait for it, or name another folder", dir)
+	}
+	return func() { _ = lock.Close() }, nil
 }
 
 // Default makes a folder below parent/.flakekit, which git ignores, and points

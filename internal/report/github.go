@@ -42,7 +42,10 @@ func code(text string) string { return "<code>" + literal(text) + "</code>" }
 // Markdown writes a summary, as for a GitHub job.
 func Markdown(w io.Writer, r *stress.Report) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "## flakekit: %s\n\nRuns of %s that failed: **%v**. Took %s.\n\n", suiteStatus(r), code(subject(r)), r.Rate(), effort(r))
+	if fmt.Fprintf(&b, "## flakekit: %s\n\n", suiteStatus(r)); r.Hunt != nil {
+		huntMarkdown(&b, r)
+	}
+	fmt.Fprintf(&b, "Runs of %s that failed: **%v**. Took %s.\n\n", code(subject(r)), r.Rate(), effort(r))
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(&b, "- **Incomplete:** %s\n", code(gap))
 	}
@@ -83,9 +86,12 @@ var (
 
 // Annotations writes workflow commands that mark the lines that failed.
 func Annotations(w io.Writer, r *stress.Report) {
-	written := 0
+	for _, f := range first(r.Findings, annotations) {
+		annotate(w, r, f.Site, findingLabel(f), findingText(r, f))
+	}
+	written := len(r.Findings)
 	for _, g := range r.Groups {
-		if g.Follows != "" || written == annotations {
+		if g.Follows != "" || written >= annotations {
 			continue
 		}
 		written++

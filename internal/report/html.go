@@ -6,7 +6,6 @@ import (
 	"html/template"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/flakekit/flakekit/stress"
@@ -25,7 +24,8 @@ const (
 var pageSource string
 
 var page = template.Must(template.New("report").Funcs(template.FuncMap{
-	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example, "plain": Plain,
+	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example,
+	"coverage": coverage, "details": details, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
 	"class":   func(status string) string { return strings.Fields(status)[0] },
 	"percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 	"width":   func(i stress.Interval) float64 { return i.High - i.Low },
@@ -72,6 +72,9 @@ func HTML(w io.Writer, r *stress.Report) error {
 	for _, g := range first(r.Groups, htmlLogs) {
 		data.Logs[g.ID] = excerpt(r.Dir, example(g).Log)
 	}
+	for _, f := range first(r.Findings, htmlLogs) {
+		data.Logs[f.ID] = excerpt(r.Dir, f.Log)
+	}
 	return page.Execute(w, data)
 }
 
@@ -94,9 +97,6 @@ func cells(history string, runs []int, perCell int) []gridCell {
 	}
 	return row
 }
-
-// decoration is colour, and the mark on the testing package's own lines.
-var decoration = regexp.MustCompile("\x1b\\[[0-9;]*m|\x16")
 
 // excerpt returns the start and end of a log. It reads nothing outside dir,
 // whatever a report.json from elsewhere names.

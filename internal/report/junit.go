@@ -33,6 +33,7 @@ type junitCase struct {
 	Name    string        `xml:"name,attr"`
 	Failure *junitProblem `xml:"failure"`
 	Error   *junitProblem `xml:"error"`
+	Skipped *junitProblem `xml:"skipped"`
 	Out     string        `xml:"system-out,omitempty"`
 }
 
@@ -69,6 +70,7 @@ func (root *junitRoot) add(c junitCase) {
 // outside any test, and each gap, gets a case of its own so that it isn't green.
 func JUnit(w io.Writer, r *stress.Report) error {
 	root := junitRoot{Time: r.Seconds}
+	root.addHunt(r)
 	details := map[[2]string][]string{}
 	for _, g := range r.Groups {
 		text := fmt.Sprintf("%s: %v\n%s\nlog: %s\nrerun: %s", groupTitle(g), groupRate(g), g.Message, example(g).Log, g.Rerun)
@@ -89,6 +91,9 @@ func JUnit(w io.Writer, r *stress.Report) error {
 	}
 	if r.Campaign.Exec != "" && r.Runs > 0 && r.FailedRuns == 0 {
 		root.add(junitCase{Class: r.Campaign.Exec, Name: r.Campaign.Exec, Out: "failed " + r.Rate().String()})
+	}
+	for _, t := range r.Trouble {
+		root.add(junitCase{Class: t.Package, Name: "[harness trouble: " + t.Reason + "]", Skipped: &junitProblem{fmt.Sprint("attempts: ", t.Attempts), "trouble", t.Message}})
 	}
 	gaps := r.Gaps
 	if len(gaps) == 0 && root.Tests == 0 {

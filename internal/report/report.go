@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/stress"
@@ -49,6 +48,9 @@ func status(rate stress.Rate) string {
 }
 
 func suiteStatus(r *stress.Report) string {
+	if len(r.Findings) > 0 {
+		return statusRace
+	}
 	if r.FailedRuns == 0 && (len(r.Gaps) > 0 || len(r.Tests) == 0 && r.Campaign.Exec == "") {
 		return statusUnknown
 	}
@@ -121,24 +123,3 @@ func firstLines(text string, n int) []string {
 }
 
 func first[T any](list []T, n int) []T { return list[:min(len(list), n)] }
-
-// Plain makes text safe for a terminal and for a CI log: it can neither move the
-// cursor nor be read as a workflow command. Newlines and tabs stay.
-func Plain(text string) string {
-	var b strings.Builder
-	for line := range strings.Lines(strings.ReplaceAll(text, "##[", "## [")) {
-		if strings.HasPrefix(strings.TrimSpace(line), "::") {
-			line = strings.Replace(line, "::", ": :", 1)
-		}
-		for _, r := range line {
-			if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
-				b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
-			} else {
-				b.WriteRune(r)
-			}
-		}
-	}
-	return b.String()
-}
-
-func oneLine(text string) string { return Plain(strings.ReplaceAll(text, "\n", `\n`)) }

@@ -27,6 +27,9 @@ func hostile(t *testing.T) *stress.Report {
 			{Package: nasty, Name: nasty, Runs: 3, Failures: 2, History: "-F.F", Kinds: map[stress.Kind]int{stress.Panic: 2}},
 			{Package: nasty, Name: strings.Repeat("long", 200), Runs: 4},
 		},
+		Hunt: &stress.Hunt{Sites: []stress.Site{{Site: nasty, Verdict: stress.Racy, Reason: nasty, Rivals: []string{nasty}}}},
+		Findings: []stress.Finding{{ID: "c1", Package: nasty, Site: "a.go:1", Test: nasty, Summary: nasty, Rivals: []string{nasty}, Message: nasty,
+			Timeline: []stress.Step{{Site: nasty, Action: "get"}, {Rival: true, Site: nasty, Millis: 1}, {Refused: true, Site: nasty, Millis: 2}}}},
 		Groups: []stress.Group{
 			{ID: "g1", Package: nasty, Location: "a,b:c.go:3", Message: nasty, Cause: nasty, Tests: []string{nasty}, Failures: 2, Runs: 4, Rerun: nasty,
 				Examples: []stress.Example{{Run: 2, Log: "log"}}},
@@ -47,14 +50,18 @@ func render(t *testing.T, format func(io.Writer, *stress.Report) error) string {
 
 func TestTerminalHasNoCommandsOrEscapes(t *testing.T) {
 	var out bytes.Buffer
-	Terminal{W: &out}.Report(hostile(t))
+	r := hostile(t)
+	Terminal{W: &out}.Report(r)
+	r.Hunt = nil
+	Terminal{W: &out}.Report(r)
+	_, _ = NewPlainWriter(&out).Write([]byte(nasty + "\n"))
 	NewWithT(t).Expect(out.String()).To(And(ContainSubstring("onerror"), Not(MatchRegexp("(?m)^\\s*::|##\\[|[\x1b\r\x00]"))))
 }
 
 func TestAnnotationsAreOneCommandEach(t *testing.T) {
 	var out bytes.Buffer
 	Annotations(&out, hostile(t))
-	NewWithT(t).Expect(strings.Split(out.String(), "\n")).To(HaveExactElements(
+	NewWithT(t).Expect(strings.Split(out.String(), "\n")).To(HaveExactElements(HavePrefix("::error file=sub/a.go,line=1,title=RACE::"),
 		And(HavePrefix("::error file=sub/a%2Cb%3Ac.go,line=3,title=flaky%3A 2/4 = 50.0%25 "), ContainSubstring("50%250A%0A"), Not(ContainSubstring("\r"))),
 		HavePrefix("::warning title=flakekit::"), ""))
 }
@@ -63,8 +70,8 @@ func TestJUnitParsesAndCountsEverything(t *testing.T) {
 	g := NewWithT(t)
 	var root junitRoot
 	g.Expect(xml.Unmarshal([]byte(render(t, JUnit)), &root)).To(Succeed())
-	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 4, Failures: 2, Errors: 1}))
-	g.Expect(root.Suites[0].Cases[1].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
+	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 6, Failures: 3, Errors: 1}))
+	g.Expect(root.Suites[0].Cases[2].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
 }
 
 func TestMarkdownHasOnlyItsOwnMarkup(t *testing.T) {

@@ -26,7 +26,7 @@ type Terminal struct {
 }
 
 var colours = map[string]string{
-	statusPass: "32", statusFlaky: "33", statusAlways: "31", statusFailed: "31", statusUnknown: "35",
+	statusRace: "31", statusPass: "32", statusFlaky: "33", statusAlways: "31", statusFailed: "31", statusUnknown: "35",
 	string(stress.Better): "32", string(stress.Worse): "31", string(stress.CantTell): "35",
 }
 
@@ -46,6 +46,10 @@ func (t Terminal) field(indent, label, text string) {
 
 // Report prints the tests, the failures, and last the verdict.
 func (t Terminal) Report(r *stress.Report) {
+	if r.Hunt != nil {
+		t.hunt(r)
+		return
+	}
 	t.tests(r)
 	for _, g := range first(r.Groups, terminalGroups) {
 		t.group(r, g)
@@ -61,7 +65,14 @@ func (t Terminal) Report(r *stress.Report) {
 	}
 	status := suiteStatus(r)
 	fmt.Fprintf(t.W, "%s  runs failed: %v\n", t.paint(status, strings.ToUpper(status)), r.Rate())
-	t.field("    ", "took", effort(r))
+	t.footer(r, effort(r))
+}
+
+func (t Terminal) footer(r *stress.Report, took string) {
+	t.field("    ", "took", took)
+	if r.TroubledRuns > 0 {
+		t.field("    ", "note", fmt.Sprintf("attempts that harness trouble spoiled: %d", r.TroubledRuns))
+	}
 	for _, gap := range r.Gaps {
 		t.field("    ", "but", gap)
 	}

@@ -1,0 +1,128 @@
+package fault
+
+import (
+	"net/http"
+	"time"
+)
+
+const (
+	// holdLimit is the longest that one request is held: a pause that a busy CI
+	// machine can produce.
+	holdLimit = 2500 * time.Millisecond
+	// A test that keeps polling is waiting for the held rival, which is then let go.
+	pollsOfAWaiter = 3
+	shortestHold   = 300 * time.Millisecond
+	// rivalBudget bounds all holds of rivals for one target.
+	rivalBudget = 10 * time.Second
+	holdTick    = 20 * time.Millisecond
+)
+
+// target is a Target and how far it has got. The probe's mutex guards it.
+type target struct {
+	Target
+	tried   int
+	done    bool
+	armed   bool
+	release chan struct{} // closed when the target's write has come
+	spent   time.Duration
+	polls   map[string]int // the test's reads, by path, since a rival was last held
+}
+
+// meet numbers a test's write, and returns the target that it is, if any. A
+// rival's write is held here.
+func (p *probe) meet(x *exchange, r *Record, allowed bool) *target {
+	if allowed && x.Modifies() && (x.Caller != ByTest || r.Detached) && p.targets[r.Path()] == nil {
+		p.holdRival(x)
+	}
+	if x.Caller != ByTest {
+		return nil
+	}
+	path := r.Path()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if x.Reads() {
+		for _, t := range p.targets {
+			if t.polls != nil {
+				t.polls[path]++
+			}
+		}
+		return nil
+	}
+	key := attemptKey{path, x.Request, r.Goroutine}
+	n, retry := p.attempts[key]
+	if r.N = n; retry {
+		return nil
+	}
+	r.N, p.attempts[key] = p.counts[path], p.counts[path]
+	p.counts[path]++
+	for _, t := range p.targets {
+		t.armed = t.armed || t.tried == 0 && t.After != nil && *t.After == Occurrence{path, r.N}
+	}
+	t := p.targets[path]
+	if t == nil || t.done || r.N < t.N || r.Lock == "" || t.tried >= max(t.Tries, 1) {
+		return nil
+	}
+	if t.tried++; t.tried == 1 {
+		t.armed = false
+		close(t.release)
+	}
+	return t
+}
+
+func (p *probe) holdRival(x *exchange) {
+	p.mu.Lock()
+	var t *target
+	for _, candidate := range p.targets {
+		if candidate.armed && candidate.Resource == x.Qualified() && (candidate.Name == "" || candidate.Name == x.Name) {
+			t, candidate.polls = candidate, map[string]int{}
+		}
+	}
+	p.mu.Unlock()
+	for start := time.Now(); t != nil && time.Since(start) < holdLimit; {
+		select {
+		case <-t.release:
+			return
+		case <-x.http.Context().Done():
+			return
+		case <-time.After(holdTick):
+		}
+		p.mu.Lock()
+		t.spent += holdTick
+		enough := t.spent > rivalBudget
+		for _, polls := range t.polls {
+			enough = enough || polls >= pollsOfAWaiter && time.Since(start) >= shortestHold
+		}
+		p.mu.Unlock()
+		if enough {
+			return
+		}
+	}
+}
+
+// disturb prepares the conflict for a target's write.
+func (t *target) disturb(x *exchange) error {
+	if t.Mode == Force {
+		if moved, err := compete(x); !moved {
+			return err
+		}
+		return nil
+	}
+	// The server is asked, since the rival may be outside this process.
+	r, cancel := newRival(x, "")
+	defer cancel()
+	for start := time.Now(); time.Since(start) < holdLimit && x.http.Context().Err() == nil; time.Sleep(holdTick) {
+		if meta, err := r.read(); err == nil && meta.ResourceVersion != x.content().lock {
+			break
+		}
+	}
+	return nil
+}
+
+// settle ends a target once it has met its conflict.
+func (p *probe) settle(r *Record) {
+	if r.Fault != "" && r.Code == http.StatusConflict {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.targets[r.Path()].done = true
+	}
+}

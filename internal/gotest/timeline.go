@@ -1,0 +1,70 @@
+package gotest
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/jsonl"
+)
+
+// Event is the start of a spec, the end of a test or spec, or a failure outside them.
+type Event struct {
+	At      time.Time
+	Test    Test
+	Begins  bool
+	Failure *Failure // nil for a pass, or a failure only through subtests
+	Failed  bool
+}
+
+// IsSpec reports whether the event is a Ginkgo spec's.
+func (e Event) IsSpec() bool { return e.Test.Declared != "" }
+
+// Within reports whether the event is that Go test's, or one of its subtests'.
+func (e Event) Within(test string) bool {
+	return e.Test.Name == test || strings.HasPrefix(e.Test.Name, test+"/")
+}
+
+// Timeline lets a caller follow a run while it goes on.
+type Timeline struct {
+	mu     sync.Mutex
+	module *Module
+	specs  jsonl.Follower[specEvent]
+	events []Event
+}
+
+func (t *Timeline) follow(m *Module, path string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.module, t.specs.Path = m, path
+}
+
+func (t *Timeline) add(e Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.events = append(t.events, e)
+}
+
+// Events returns what has happened so far, in order.
+func (t *Timeline) Events() []Event {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	lines, _ := t.specs.Next() // Run reports what can't be read.
+	for _, line := range lines {
+		e := Event{At: time.Unix(0, line.At), Begins: line.Event == "begin"}
+		if line.Node == "It" {
+			e.Test = Test{Name: line.Name, Declared: t.module.rel(line.Declared)}
+		}
+		var s specs
+		if s.add(*line, e.Test, t.module); !e.Begins && len(s.failures) > 0 {
+			e.Failure, e.Failed = &s.failures[0], true
+		}
+		// v2 reports its suite's own nodes only in the final list.
+		if e.Begins || line.Event == "end" && (e.IsSpec() || e.Failed) || line.Event == "final" && !e.IsSpec() && e.Failed {
+			t.events = append(t.events, e)
+		}
+	}
+	slices.SortStableFunc(t.events, func(a, b Event) int { return a.At.Compare(b.At) })
+	return slices.Clone(t.events)
+}

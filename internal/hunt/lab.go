@@ -1,0 +1,225 @@
+package hunt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	slashes "path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/jsonl"
+	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/pace"
+	"github.com/flakekit/flakekit/internal/proc"
+	"github.com/flakekit/flakekit/internal/sandbox"
+	"github.com/flakekit/flakekit/stress"
+)
+
+const (
+	lookEvery = 250 * time.Millisecond
+	// Ginkgo prints a failure just after it has told us of it.
+	lastWords = 300 * time.Millisecond
+)
+
+// lab makes real trials.
+type lab struct {
+	stress.Config
+	box    *sandbox.Sandbox
+	family *proc.Family
+	pool   *pace.Pool
+	echo   io.Writer // gets the suite's output too, if set
+
+	trials atomic.Int32
+	// fixedPorts is held by the trials of packages that can't overlap.
+	fixedPorts sync.Mutex
+}
+
+func newLab(ctx context.Context, c stress.Config) (*lab, error) {
+	box, err := sandbox.New(c.Env, c.UseCluster)
+	if err != nil {
+		return nil, err
+	}
+	return &lab{Config: c, box: box, family: proc.FamilyOf(ctx), pool: pace.NewPool(c.Parallel)}, nil
+}
+
+func (l *lab) close() {
+	l.pool.Close()
+	_ = l.box.Close()
+}
+
+// bench is the lab, set up for one package.
+type bench struct {
+	*lab
+	binary *gotest.Binary
+	limit  time.Duration
+	serial atomic.Bool
+}
+
+func (l *lab) bench(ctx context.Context, p *gotest.Package) (*bench, error) {
+	if p.Envtest {
+		if err := l.box.ProvideServers(ctx, p.Dir, io.Discard); err != nil {
+			return nil, err
+		}
+	}
+	binary, err := instrument.Build(ctx, gotest.Builder{Options: l.options(), Family: l.family, Work: l.box.Work}, p)
+	return &bench{lab: l, binary: binary, limit: cmp.Or(l.Timeout, 30*time.Minute)}, err
+}
+
+func (l *lab) options() gotest.Options { return gotest.Options{Dir: l.Dir, Tags: l.Tags, Race: l.Race} }
+
+// trial makes a run again if harness trouble spoiled it. If that never ends, the
+// trace is empty, and the sites stay undecided.
+func (b *bench) trial(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, error) {
+	for range tries + 1 {
+		t, trouble, err := b.attempt(ctx, targets, enough)
+		if trouble == nil {
+			return t, err
+		}
+		if trouble.Cause == gotest.CauseControlPlane {
+			b.pool.BackOff()
+		} else if !b.serial.Swap(true) {
+			fmt.Fprintf(b.Log, "trials of %s collided on a port, so they go one at a time\n", b.binary.ImportPath)
+		}
+	}
+	return &trace{ended: true}, nil
+}
+
+func (b *bench) attempt(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, *gotest.Trouble, error) {
+	if b.serial.Load() {
+		b.fixedPorts.Lock()
+		defer b.fixedPorts.Unlock()
+	}
+	slot, err := b.pool.Acquire(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer slot.Release()
+
+	name := slashes.Join(outdir.Runs, fmt.Sprintf("trial-%04d", b.trials.Add(1)))
+	folder := filepath.Join(b.Out, name)
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return nil, nil, err
+	}
+	scratch, env, err := b.box.Enter(folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer sandbox.Remove(scratch)
+	log, err := outdir.NewLog(filepath.Join(folder, outdir.LogName))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer log.Close()
+	run := gotest.Run{
+		Family: b.family, Scratch: scratch, Env: env, Args: b.Args, Seed: b.Seed, Shuffle: b.Shuffle,
+		Timeout: b.limit, Log: log, Started: slot.Measure, Timeline: &gotest.Timeline{},
+	}
+	if b.echo != nil {
+		run.Log = io.MultiWriter(log, b.echo)
+	}
+	path, err := instrument.Arm(&run, b.binary.Package, fault.Plan{Targets: targets, AnyHost: b.UseCluster}, folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	w := watcher{run: run, slot: slot, records: jsonl.Follower[fault.Record]{Path: path}, log: slashes.Join(name, outdir.LogName)}
+	return w.watch(ctx, b.binary, enough)
+}
+
+// watcher follows one run.
+type watcher struct {
+	run     gotest.Run
+	slot    *pace.Slot
+	records jsonl.Follower[fault.Record]
+	seen    []*fault.Record
+	log     string
+}
+
+// look reads the tests' events first, so that no failure is seen without the
+// request that came before it.
+func (w *watcher) look() (*trace, error) {
+	events := w.run.Timeline.Events()
+	more, err := w.records.Next()
+	w.seen = append(w.seen, more...)
+	return &trace{records: slices.Clip(w.seen), events: events, log: w.log}, err
+}
+
+func (w *watcher) trouble(t *trace, result gotest.Result) *gotest.Trouble {
+	if result.Failures == nil {
+		for _, e := range t.events {
+			if e.Failure != nil {
+				result.Failures = append(result.Failures, *e.Failure)
+			}
+		}
+	}
+	// A complaint that only the log shows may be usual, and the failure our own doing.
+	faulted := slices.ContainsFunc(t.records, func(r *fault.Record) bool { return r.Fault != "" })
+	if trouble, ok := result.Trouble(w.slot.HadCompany(), !faulted); ok {
+		return &trouble
+	}
+	return nil
+}
+
+func (w *watcher) watch(ctx context.Context, binary *gotest.Binary, enough func(*trace) bool) (*trace, *gotest.Trouble, error) {
+	running, stop := context.WithCancel(ctx)
+	var result gotest.Result
+	var runErr error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		result, runErr = binary.Run(running, w.run)
+	}()
+	defer func() {
+		stop()
+		<-done
+	}()
+	for {
+		select {
+		case <-time.After(lookEvery):
+			t, err := w.look()
+			if trouble := w.trouble(t, gotest.Result{}); err != nil || trouble != nil {
+				return t, trouble, err
+			}
+			if enough(t) {
+				time.Sleep(lastWords)
+				return t, nil, ctx.Err()
+			}
+		case <-done:
+			t, err := w.look()
+			if err := errors.Join(err, runErr); err != nil {
+				return nil, nil, err
+			}
+			if result.Usage != "" {
+				return nil, nil, errors.New(result.Usage)
+			}
+			t.end(result)
+			return t, w.trouble(t, result), nil
+		}
+	}
+}
+
+// end adds the crash or exit that no event told of.
+func (t *trace) end(result gotest.Result) {
+	t.ended = true
+	for _, f := range result.Failures {
+		if slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Failure != nil && *e.Failure == f }) {
+			continue
+		}
+		if f.Kind == gotest.Timeout {
+			t.cut = true
+			continue
+		}
+		// A Go test that panics has been reported already, without a message.
+		t.events = slices.DeleteFunc(t.events, func(e gotest.Event) bool { return e.Failure != nil && e.Failure.Message == "" && e.Test == f.Test })
+		t.events = append(t.events, gotest.Event{At: time.Now(), Test: f.Test, Failure: &f, Failed: true})
+	}
+}

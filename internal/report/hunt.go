@@ -1,0 +1,126 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/flakekit/flakekit/stress"
+)
+
+const statusRace = "race"
+
+// coverage says how much of a suite's writing the hunt has judged.
+func coverage(h *stress.Hunt) string {
+	count, contended := map[stress.SiteVerdict]int{}, 0
+	for _, s := range h.Sites {
+		if count[s.Verdict]++; len(s.Rivals) > 0 {
+			contended++
+		}
+	}
+	text := fmt.Sprintf("%d seen, %d contended, %d sound, %d racy", len(h.Sites), contended, count[stress.Sound], count[stress.Racy])
+	for _, verdict := range []stress.SiteVerdict{stress.Unguarded, stress.Undecided, stress.Ignored} {
+		if count[verdict] > 0 {
+			text += fmt.Sprintf(", %d %s", count[verdict], verdict)
+		}
+	}
+	return text
+}
+
+func replayCommand(r *stress.Report, f stress.Finding) string {
+	return shellescape.QuoteCommand([]string{"flakekit", "replay", r.Dir, f.ID})
+}
+
+// details are the labelled lines below a finding's first.
+func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
+	for _, caller := range f.Callers {
+		lines = append(lines, [2]string{"from", caller})
+	}
+	what, when := " wrote it between the test's read and write", "when the rival wins"
+	if f.Forced {
+		what, when = " writes it too", "under a forced conflict"
+	}
+	for _, rival := range f.Rivals {
+		lines = append(lines, [2]string{"rival", rival + what})
+	}
+	fails := fmt.Sprintf("%s (%d of %d %s)", f.Test, f.Failures, f.Trials, when)
+	if f.Location != f.Site && f.Location != "" {
+		fails += ", at " + f.Location
+	}
+	return append(lines, [2]string{"fails", fails}, [2]string{"fix", f.Fix}, [2]string{"replay", replayCommand(r, f)})
+}
+
+func findingLabel(f stress.Finding) string {
+	if f.Forced {
+		return "UNGUARDED"
+	}
+	return "RACE"
+}
+
+func findingText(r *stress.Report, f stress.Finding) string {
+	text := f.Site + " " + f.Summary
+	for _, line := range details(r, f) {
+		text += "\n" + line[0] + ": " + line[1]
+	}
+	return text
+}
+
+func huntHeadline(r *stress.Report) string {
+	switch len(r.Findings) {
+	case 0:
+		return "no findings"
+	case 1:
+		return "1 finding"
+	}
+	return fmt.Sprint(len(r.Findings), " findings")
+}
+
+func huntEffort(r *stress.Report) string {
+	return fmt.Sprintf("%.0fs, for %d controls and %d trials", r.Hunt.Seconds, r.Runs, r.Hunt.Trials)
+}
+
+func (t Terminal) hunt(r *stress.Report) {
+	if len(r.Groups) > 0 {
+		fmt.Fprint(t.W, "These failed in the controls, without any fault:\n\n")
+	}
+	for _, g := range first(r.Groups, terminalGroups) {
+		t.group(r, g)
+	}
+	table := tabwriter.NewWriter(t.W, 0, 0, 2, ' ', 0)
+	for _, s := range r.Hunt.Sites {
+		if s.Verdict != stress.NoRival || len(r.Hunt.Sites) <= terminalPassing {
+			fmt.Fprintf(table, "  %s\t%s\t%s\n", oneLine(string(s.Verdict)), oneLine(s.Site), oneLine(s.Reason))
+		}
+	}
+	_ = table.Flush()
+	for _, f := range r.Findings {
+		fmt.Fprintf(t.W, "\n%s  %s\n", t.paint(statusRace, findingLabel(f)), oneLine(f.Site+" "+f.Summary))
+		for _, line := range details(r, f) {
+			t.field("      ", line[0], line[1])
+		}
+	}
+	status := suiteStatus(r)
+	fmt.Fprintf(t.W, "\n%s  %s\n", t.paint(status, strings.ToUpper(status)), huntHeadline(r))
+	t.field("    ", "sites", coverage(r.Hunt))
+	if r.FailedRuns > 0 {
+		t.field("    ", "but", fmt.Sprintf("%d of %d controls failed without any fault", r.FailedRuns, r.Runs))
+	}
+	t.footer(r, huntEffort(r))
+}
+
+func huntMarkdown(w io.Writer, r *stress.Report) {
+	fmt.Fprintf(w, "The hunt has **%s**. Write sites: %s.\n\n", huntHeadline(r), coverage(r.Hunt))
+	for _, f := range first(r.Findings, markdownRows) {
+		fmt.Fprintf(w, "<pre>%s  %s</pre>\n\n", findingLabel(f), literal(findingText(r, f)))
+	}
+}
+
+// addHunt gives each finding a case.
+func (root *junitRoot) addHunt(r *stress.Report) {
+	for _, f := range r.Findings {
+		root.add(junitCase{Class: f.Package, Name: "[" + f.Fault + " at " + f.Site + "]", Failure: &junitProblem{f.Summary, statusRace, findingText(r, f)}})
+	}
+}
