@@ -51,7 +51,7 @@ linters:
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
         below-stress:
-          files: ["**/internal/{assets,gotest,machine,outdir,pace,proc,sandbox,stats}/*.go"]
+          files: ["**/internal/{assets,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,stats}/*.go"]
           deny:
             - { pkg: github.com/flakekit/flakekit/stress, desc: stress is built on this package }
             - { pkg: github.com/flakekit/flakekit/internal/report, desc: stress is built on this package }

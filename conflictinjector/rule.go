@@ -34,7 +34,8 @@ type Rule struct {
 	// Every picks each Nth match.
 	Every int
 	// Probability picks matches by chance. Whether the Nth request of one verb for
-	// one object is picked depends on Seed alone, whatever other requests do.
+	// one object is picked depends on Seed alone, whatever other requests do. The
+	// object's namespace and name are part of that, so fix them to repeat a run.
 	Probability float64
 	Seed        int64
 }

@@ -63,7 +63,12 @@ func Compare(before, after *Report) Comparison {
 	default:
 		// Skipping the flaky test lowers the rate too.
 		for _, t := range c.Tests {
-			if t.Before.Failures > 0 && t.After.Runs == 0 && len(after.Tests) > 0 && !t.holder {
+			if t.Before.Failures == 0 || t.holder || after.Campaign.Exec != "" {
+				continue
+			}
+			if t.After.Runs > 0 && 2*t.After.Runs*before.Runs < t.Before.Runs*after.Runs {
+				c.Doubts = append(c.Doubts, fmt.Sprintf("%q failed before, and after ran in only %d of %d runs", t.Name, t.After.Runs, after.Runs))
+			} else if t.After.Runs == 0 {
 				c.Doubts = append(c.Doubts, fmt.Sprintf("%q failed before and didn't run after: it was skipped, removed or renamed", t.Name))
 			}
 		}

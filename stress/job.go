@@ -98,20 +98,27 @@ func (s *scheduler) record(j *job) error {
 	if j.err != nil {
 		return j.err
 	}
-	if result.Usage != "" && s.Exec != "" {
+	if result.Usage != "" && s.Exec != "" && l.results == 0 {
 		return fmt.Errorf("the command can't be run: %s", result.Usage)
-	} else if result.Usage != "" {
+	} else if result.Usage != "" && s.Exec == "" {
 		return fmt.Errorf("the tests of %s refuse their flags: %s\nAfter --, flags go to the test binary itself, which spells them -test.run=X and -ginkgo.focus=X", l.name, result.Usage)
 	}
 	s.governor.Finished(result.Wall, result.CPU)
 	l.portNoise = l.portNoise || len(result.Failures) == 0 && result.PortBusy != ""
+	if l.portNoise && l.trustedLog {
+		l.trustedLog = false
+		gap := "a failed run of " + l.name + " was put down to a taken port, but passing runs log that too: see its log under harness trouble"
+		if err := s.log(event{Gap: gap}); err != nil {
+			return err
+		}
+	}
 
 	a := &attempt{Example: Example{Run: j.run, Seed: j.seed}, Target: l.index, Seconds: round(result.Wall.Seconds()), CPUSeconds: round(result.CPU.Seconds())}
 	a.Injected, s.hooked = j.injected, s.hooked || j.hooked
 	var notes []string
 	if trouble, ok := result.Trouble(j.company, !l.portNoise); ok {
 		a.Trouble, a.TroubleMessage, a.Void = trouble.Cause, trouble.Message, trouble.Before == 0
-		result = result.Before(trouble)
+		result, l.trustedLog = result.Before(trouble), l.trustedLog || trouble.FromLog
 		notes = s.handle(j, trouble, a)
 	}
 	if !a.Void {

@@ -30,10 +30,11 @@ type header struct {
 	Holds     []int    `json:"holds"` // the shards in this journal
 	Merged    bool     `json:"merged,omitempty"`
 	CPUs      float64  `json:"cpus"`
+	Timeout   string   `json:"timeout"`
 	Command   []string `json:"command"` // flakekit run's flags, for reruns
 }
 
-// event has one of Attempt, Note and Stop.
+// event has one of Attempt, Note, Gap and Stop.
 type event struct {
 	Shard int     `json:"shard,omitempty"`
 	At    float64 `json:"at"`             // seconds since the shard's first run began
@@ -41,6 +42,7 @@ type event struct {
 
 	Attempt *attempt   `json:"attempt,omitempty"`
 	Note    string     `json:"note,omitempty"`
+	Gap     string     `json:"gap,omitempty"`
 	Stop    stopReason `json:"stop,omitempty"`
 }
 

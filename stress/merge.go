@@ -23,6 +23,10 @@ func Merge(out string, dirs ...string) (*Report, error) {
 	if len(dirs) == 0 {
 		return nil, errors.New("name the folders of the shards to merge")
 	}
+	dirs = slices.Clone(dirs)
+	for i, dir := range dirs {
+		dirs[i] = folderOf(dir)
+	}
 	merged, err := mergedHeader(out, dirs)
 	if err != nil {
 		return nil, err
@@ -86,6 +90,8 @@ func (h header) difference(other header) string {
 		return fmt.Sprintf("one has %d shards and the other %d", h.Shards, other.Shards)
 	case !slices.Equal(h.Targets, other.Targets):
 		return fmt.Sprintf("one tests %q and the other %q", h.Targets, other.Targets)
+	case h.Timeout != other.Timeout:
+		return fmt.Sprintf("their timeouts are %s and %s", h.Timeout, other.Timeout)
 	case h.Source != other.Source:
 		return "they were built from different code"
 	}

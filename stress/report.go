@@ -207,9 +207,7 @@ func percent(share float64) string {
 // Open reads the report in dir. If the process that wrote dir was killed, the
 // report is rebuilt from the runs that had finished.
 func Open(dir string) (*Report, error) {
-	if filepath.Base(dir) == outdir.JSON {
-		dir = filepath.Dir(dir)
-	}
+	dir = folderOf(dir)
 	path := filepath.Join(dir, outdir.JSON)
 	info, err := os.Stat(path)
 	switch {
@@ -230,6 +228,14 @@ func Open(dir string) (*Report, error) {
 	}
 	r.Dir = dir
 	return r, nil
+}
+
+// folderOf lets a report be named by its report.json too.
+func folderOf(path string) string {
+	if filepath.Base(path) == outdir.JSON {
+		return filepath.Dir(path)
+	}
+	return path
 }
 
 func parseReport(data []byte) (*Report, error) {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,12 +45,13 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	defer box.Close()
 
 	s := &scheduler{Config: c, box: box, family: proc.FamilyOf(ctx)}
-	h := header{Version: formatVersion, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Command: c.command()}
+	h := header{Version: formatVersion, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Timeout: c.Timeout.String(), Command: c.command()}
 	if c.Exec != "" {
-		h.Source = s.prepareCommand(ctx)
+		s.prepareCommand(ctx)
 	} else if err = s.preparePackages(ctx, &h); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
+	h.Source += commit(ctx, c.Dir)
 	for _, lane := range s.lanes {
 		h.Targets = append(h.Targets, lane.name)
 	}
@@ -80,11 +83,15 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	report, saveErr := s.journal.finish(s.Out)
 	if err == nil && report.FailedRuns == 0 && (report.Runs == 0 || c.Exec == "" && len(report.Tests) == 0) {
 		err = nothingRan(report)
+	} else if err == nil && report.FailedRuns == 0 && slices.ContainsFunc(c.Args, choosesSpecs.MatchString) && !s.journal.tally.hasSpecs() {
+		err = errors.Join(errNoTests, errors.New("the Ginkgo filter chose no spec"))
 	} else if err == nil && c.instrumented() && !s.hooked {
 		err = errNoRequest
 	}
 	return report, errors.Join(err, saveErr)
 }
+
+var choosesSpecs = regexp.MustCompile(`^--?ginkgo\.(focus|label-filter)`)
 
 var errNoTests = errors.New("no test ran: the filters match none, or all were skipped")
 
@@ -125,15 +132,20 @@ func (s *scheduler) preparePackages(ctx context.Context, h *header) error {
 
 // prepareCommand can't know whether the command needs servers, so it offers
 // those that are there and installs none.
-func (s *scheduler) prepareCommand(ctx context.Context) (source string) {
+func (s *scheduler) prepareCommand(ctx context.Context) {
 	if set, err := assets.FindInstalled(ctx, s.Dir); err == nil {
 		s.box.Set(assets.EnvDir, set.Dir)
 	}
 	s.lanes = []*lane{{name: s.Exec, runner: gotest.Shell{Line: s.Exec, Dir: s.Dir}}}
+}
+
+// commit stands for the manifests and other files that tests read. Outside a git
+// repository there is none.
+func commit(ctx context.Context, dir string) string {
 	git := exec.CommandContext(ctx, "git", "rev-parse", "HEAD")
-	git.Dir = s.Dir
-	commit, _ := git.Output() // Outside a repository, only the settings tell campaigns apart.
-	return strings.TrimSpace(string(commit))
+	git.Dir = dir
+	id, _ := git.Output()
+	return strings.TrimSpace(string(id))
 }
 
 // startLoad starts the busy loops, on the processors that the runs have.

@@ -23,14 +23,15 @@ type lane struct {
 	runner gotest.Runner
 	probed *gotest.Package // set if the fault engine is inside
 
-	next      int    // how many of this shard's runs it has begun
-	redo      []*job // spoiled by trouble
-	results   int
-	lost      int
-	givenUp   bool
-	sharing   sharing
-	ports     []int // that it found taken
-	portNoise bool  // it complains of a taken port even when it passes
+	next       int    // how many of this shard's runs it has begun
+	redo       []*job // spoiled by trouble
+	results    int
+	lost       int
+	givenUp    bool
+	sharing    sharing
+	ports      []int // that it found taken
+	portNoise  bool  // it complains of a taken port even when it passes
+	trustedLog bool  // a run was put down to such a complaint
 }
 
 // sharing is which other runs a lane's run can stand beside it.

@@ -18,7 +18,7 @@ import (
 func tallyOf(t *testing.T, runs ...string) *Report {
 	tally := newTally(header{Targets: []string{"p"}, Shards: 1, Holds: []int{0}})
 	for i, letters := range runs {
-		a := &attempt{Example: Example{Run: i + 1}}
+		a := &attempt{Example: Example{Run: i + 1}, cases: []gotest.Case{{}}}
 		for _, letter := range letters {
 			a.Failures = append(a.Failures, gotest.Failure{Location: string(letter), Message: fmt.Sprint("after ", i, "s")})
 		}

@@ -21,13 +21,13 @@ const (
 // of distinct failures, and takes only a few bytes for each run.
 type tally struct {
 	header
-	runs    []runState // by run number, less one
-	targets []targetTally
-	tests   int
-	groups  groups
-	trouble []Trouble
-	notes   []string
-	shards  map[int]*shardTally
+	runs        []runState // by run number, less one
+	targets     []targetTally
+	tests       int
+	groups      groups
+	trouble     []Trouble
+	notes, gaps []string
+	shards      map[int]*shardTally
 
 	done, failed        int // runs; done ones have every package's result
 	attempts, troubled  int
@@ -38,6 +38,7 @@ type tally struct {
 type runState struct {
 	results, lost int32
 	failed        bool
+	tested        bool // a run in which no test ran is no pass
 }
 
 type targetTally struct {
@@ -86,6 +87,9 @@ func (t *tally) add(e event) error {
 	if e.Note != "" && len(t.notes) < maxNotes && !slices.Contains(t.notes, e.Note) {
 		t.notes = append(t.notes, e.Note)
 	}
+	if e.Gap != "" && !slices.Contains(t.gaps, e.Gap) {
+		t.gaps = append(t.gaps, e.Gap)
+	}
 	a := e.Attempt
 	if a == nil {
 		return nil
@@ -111,6 +115,7 @@ func (t *tally) add(e event) error {
 		return err
 	}
 	target.seen.add(a.Run)
+	run.tested = run.tested || len(a.cases)+len(a.Failures) > 0 || t.Campaign.Exec != ""
 	target.runs, t.injected = target.runs+1, t.injected+a.Injected
 	if run.results++; int(run.results) == len(t.Targets) {
 		t.done++
@@ -169,6 +174,12 @@ func (t *tally) troubleIndex(a *attempt) int {
 	return slices.IndexFunc(t.trouble, func(tr Trouble) bool { return tr.Package == t.Targets[a.Target] && tr.Reason == a.Trouble })
 }
 
+func (t *tally) hasSpecs() bool {
+	return slices.ContainsFunc(t.targets, func(target targetTally) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(target.tests)), func(test gotest.Test) bool { return test.Declared != "" })
+	})
+}
+
 // wantsLog reports whether a would be an example of something in the report.
 func (t *tally) wantsLog(a *attempt) bool {
 	return a.Trouble != "" && t.troubleIndex(a) < 0 || t.groups.wantExample(a)
@@ -180,7 +191,7 @@ func (t *tally) report(dir string) *Report {
 		Tests: []Test{}, Findings: []Finding{}, Trouble: append([]Trouble{}, t.trouble...), Notes: append([]string{}, t.notes...),
 	}
 	for _, run := range t.runs {
-		if run.results > 0 {
+		if run.tested {
 			r.Runs++
 		}
 		if run.results+run.lost > 0 && int(run.results) < len(t.Targets) {
@@ -188,7 +199,7 @@ func (t *tally) report(dir string) *Report {
 		}
 	}
 	r.Interval = r.Rate().Interval()
-	r.History = t.history(func(run int) (bool, bool) { return t.runs[run-1].results > 0, t.runs[run-1].failed })
+	r.History = t.history(func(run int) (bool, bool) { return t.runs[run-1].tested, t.runs[run-1].failed })
 	if r.PlannedRuns = t.Campaign.Runs; !t.Merged && r.PlannedRuns > 0 {
 		r.PlannedRuns = share(t.Campaign.Runs, t.Holds[0], t.Shards)
 	}
@@ -239,7 +250,7 @@ func (t *tally) history(state func(run int) (ran, failed bool)) string {
 
 // explain fills in r's gaps, and the notes on why it stopped early.
 func (t *tally) explain(r *Report) {
-	r.Gaps = []string{}
+	r.Gaps = append([]string{}, t.gaps...)
 	var missing []string
 	stops := map[stopReason]bool{}
 	for index := range t.Shards {
@@ -249,9 +260,11 @@ func (t *tally) explain(r *Report) {
 			missing = append(missing, strconv.Itoa(index)+"/"+strconv.Itoa(t.Shards))
 		}
 	}
-	lost := 0
+	lost, empty := 0, 0
 	for _, run := range t.runs {
-		lost += min(int(run.lost), 1)
+		if lost += min(int(run.lost), 1); run.results > 0 && !run.tested {
+			empty++
+		}
 	}
 	for _, item := range []struct {
 		when bool
@@ -264,6 +277,7 @@ func (t *tally) explain(r *Report) {
 		{stops[stopError], &r.Gaps, "stopped by an error; these are the runs that had finished"},
 		{len(t.Campaign.Inject) > 0 && t.injected == 0, &r.Gaps, "no fault was injected: no request matched, or the server isn't on loopback and --use-cluster wasn't given"},
 		{t.injected > 0, &r.Notes, fmt.Sprintf("faults injected: %d", t.injected)},
+		{empty > 0, &r.Gaps, fmt.Sprintf("runs in which no test ran, and which don't count: %d", empty)},
 		{lost > 0, &r.Gaps, fmt.Sprintf("runs lost to harness trouble: %d", lost)},
 		{stops[stopDuration] && r.PlannedRuns > 0, &r.Notes, "stopped when the time was up"},
 		{stops[stopFailures], &r.Notes, "stopped at the limit of failures, which makes the rate err on the high side"},

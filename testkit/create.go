@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -16,7 +17,8 @@ import (
 // made the object. Errors are as for Update.
 //
 // With generateName, Create picks the name itself, in the server's way, so that
-// no resent request can make a second object.
+// a resent request can't make a second object. If someone deletes the object between
+// a lost response and the resend, Create can't tell, and makes it again.
 func Create(ctx context.Context, c client.Client, obj client.Object, opts ...Option) error {
 	o, err := newObjectCall(ctx, "create", c, obj, opts)
 	if err != nil {
@@ -71,9 +73,9 @@ func (c creation) submit() error {
 		return failure
 	case found.GetUID() == c.earlier:
 		c.inDoubt = false
-	case c.signed(found), c.generated, c.idempotent,
+	case c.signed(found), c.generated,
 		// An object with no fields has no owners, and one is as good as another.
-		len(found.GetManagedFields()) == 0 && within(content(c.obj), content(found)):
+		(c.idempotent || len(found.GetManagedFields()) == 0) && equality.Semantic.DeepDerivative(content(c.obj), content(found)):
 		return c.adopt(found)
 	}
 	return err
@@ -133,8 +135,8 @@ func (u *upsert) attempt() error {
 		}
 		err = u.begin(u.mutate)
 	}
-	if !u.inDoubt && (u.creating && apierrors.IsAlreadyExists(err) || u.before != nil && apierrors.IsNotFound(err)) {
-		u.creating, u.before = false, nil
+	if (!u.inDoubt || u.idempotent) && (u.creating && apierrors.IsAlreadyExists(err) || u.before != nil && apierrors.IsNotFound(err)) {
+		u.creating, u.before, u.inDoubt = false, nil, false
 		return again{err}
 	}
 	return err

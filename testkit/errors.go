@@ -46,9 +46,11 @@ func isCurable(err error) bool {
 }
 
 // neverArrived reports whether the request was turned away before any work.
-func neverArrived(err error) bool {
+func neverArrived(err error) bool { return apierrors.IsTooManyRequests(err) || dialFailed(err) }
+
+func dialFailed(err error) bool {
 	var op *net.OpError
-	return apierrors.IsTooManyRequests(err) || errors.As(err, &op) && op.Op == "dial"
+	return errors.As(err, &op) && op.Op == "dial"
 }
 
 func connectionBroke(err error) bool {

@@ -74,7 +74,8 @@ func newObjectCall(ctx context.Context, verb string, c client.Client, obj client
 		o.reader = c
 	}
 	if o.transient > 0 && !o.idempotent {
-		o.owner = client.FieldOwner("testkit-" + rand.String(10))
+		// Past ten managers the server merges the oldest, by second and then by name.
+		o.owner = client.FieldOwner(fmt.Sprintf("testkit-%x-%s", o.began.UnixNano(), rand.String(5)))
 	}
 	return o, nil
 }

@@ -35,7 +35,7 @@ func WithReader(r client.Reader) Option { return func(o *options) { o.reader = r
 // that long after the call began.
 //
 // To recognise its own write after a lost response, the call writes under a field
-// manager of its own, named "testkit-" and a random suffix.
+// manager of its own, named "testkit-" and a unique suffix.
 func RetryTransient(limit time.Duration) Option { return func(o *options) { o.transient = limit } }
 
 // Idempotent declares that doing the work twice is as good as doing it once, as

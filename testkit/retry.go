@@ -20,7 +20,8 @@ import (
 //
 // With RetryTransient it also retries 429, 503 and refused connections. After
 // another 5xx or a reset, fn may have done its work, so Retry returns
-// ErrUnknownOutcome unless the call is Idempotent.
+// ErrUnknownOutcome unless the call is Idempotent. Unlike the other helpers it can't
+// see client-go resend a request by itself, after a 5xx with Retry-After.
 func Retry(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
 	c := newCall(ctx, "retry", opts)
 	return c.repeat(func() error {
@@ -135,7 +136,9 @@ func (c *call) write(request func(context.Context) error) error {
 				writes.Add(1)
 			}
 		}}))
-		c.inDoubt = err != nil && (c.inDoubt || writes.Load() > 1 || mayHaveLanded(err))
+		// The last copy is accounted for by err, unless it never got onto the wire.
+		resent := writes.Load() > 1 || writes.Load() == 1 && dialFailed(err)
+		c.inDoubt = err != nil && (c.inDoubt || resent || mayHaveLanded(err))
 		return err
 	}, func(error) bool { return true })
 }

@@ -3,6 +3,7 @@ package testkit
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -33,53 +34,49 @@ func (m *modification) settle(conflict error) error {
 	if err != nil {
 		return fmt.Errorf("%w; the version that would tell can't be read: %s", conflict, err.Error())
 	}
-	before, sent, got := content(m.before), content(m.obj), content(next)
 	switch {
 	case m.signed(next):
 		return m.adopt(now)
 	case len(next.GetManagedFields()) == 0:
 		return fmt.Errorf("%w; the object has no managedFields to tell by", conflict)
-	case !within(sent, before) || signedByAnother(m.before, next):
-		// The rival's. But a write that only removes fields leaves no signature:
-	case within(sent, got) && within(got, sent):
-		return m.adopt(now)
-	case !within(before, got):
+	case signedByAnother(m.before, next):
+	// An unsigned version may still be ours: the server merges managers when there
+	// are too many, and removing a field makes nobody its owner.
+	case slices.ContainsFunc(next.GetManagedFields(), isMerged),
+		lacks(content(m.obj), content(m.before)) && lacks(content(next), content(m.before)):
 		return conflict
 	}
 	m.before, m.inDoubt = nil, false
 	return again{conflict}
 }
 
-// within reports whether the JSON value part can be made from whole by removing
-// map entries and list items.
-func within(part, whole any) bool {
-	switch part := part.(type) {
+// lacks reports whether the JSON value after is without a map entry or list item
+// that before has.
+func lacks(after, before any) bool {
+	switch before := before.(type) {
 	case map[string]any:
-		whole, _ := whole.(map[string]any)
-		for key, value := range part {
-			if !within(value, whole[key]) {
-				return false
+		after, _ := after.(map[string]any)
+		for key, value := range before {
+			if lacks(after[key], value) {
+				return true
 			}
 		}
-		return true
+		return false
 	case []any:
-		rest, _ := whole.([]any)
-		for _, item := range part {
-			i := slices.IndexFunc(rest, func(other any) bool { return within(item, other) })
-			if i < 0 {
-				return false
-			}
-			rest = rest[i+1:]
-		}
-		return true
+		after, _ := after.([]any)
+		return slices.ContainsFunc(before, func(item any) bool {
+			return !slices.ContainsFunc(after, func(other any) bool { return reflect.DeepEqual(item, other) })
+		}) || len(after) < len(before)
 	}
-	return part == nil || part == whole
+	return before != nil && after == nil
 }
+
+func isMerged(e metav1.ManagedFieldsEntry) bool { return e.Manager == "ancient-changes" }
 
 func signedByAnother(before, after client.Object) bool {
 	// A cache may have stripped them.
 	return len(before.GetManagedFields()) > 0 && slices.ContainsFunc(after.GetManagedFields(), func(a metav1.ManagedFieldsEntry) bool {
-		return !slices.ContainsFunc(before.GetManagedFields(), func(b metav1.ManagedFieldsEntry) bool { return a.Manager == b.Manager && a.Time.Equal(b.Time) })
+		return !isMerged(a) && !slices.ContainsFunc(before.GetManagedFields(), func(b metav1.ManagedFieldsEntry) bool { return a.Manager == b.Manager && a.Time.Equal(b.Time) })
 	})
 }
 

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -70,18 +72,48 @@ func TestAmbiguousWriteIsAppliedOnce(t *testing.T) {
 	}
 }
 
-func TestAmbiguousRemovalIsAppliedOnce(t *testing.T) {
-	for name, fault := range map[string]ci.Fault{"it landed": ci.LostResponse(), "it didn't": ci.Timeout(0)} {
+// A removal leaves no signature, and a rival could have made the same one.
+func TestAmbiguousRemovalIsNeverRepeated(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault ci.Fault
+		want  OmegaMatcher
+	}{"it landed": {ci.LostResponse(), beUnknown}, "it didn't": {ci.Timeout(0), Succeed()}} {
 		t.Run(name, func(t *testing.T) {
-			r, cm := newRig(t), ts.ConfigMap(t)
-			cm.Finalizers = []string{"a.example/1", "a.example/2", "a.example/3"}
-			ts.Must(t, r.client.Update(r.ctx, cm))
-			r.inject(fault, 1, writes...)
-			r.lost = func() { r.rival(cm, "rival") }
-			r.Expect(testkit.Update(r.ctx, r.client, cm, func() error { cm.Finalizers = cm.Finalizers[1:]; return nil }, transient)).To(Succeed())
-			r.Expect(ts.Stored(t, cm).Finalizers).To(HaveLen(2))
+			r, cluster := newRig(t), ts.Cluster(t)
+			cluster.Finalizers = []string{"a.example/1", "a.example/2", "a.example/3"}
+			ts.Must(t, r.client.Update(r.ctx, cluster))
+			r.inject(c.fault, 1, writes...)
+			r.lost = func() {
+				other := ts.Stored(t, cluster)
+				other.Spec.Image += "x"
+				ts.Must(t, ts.Env.Client.Update(r.ctx, other))
+			}
+			r.Expect(testkit.Update(r.ctx, r.client, cluster, func() error {
+				cluster.Finalizers = cluster.Finalizers[1:]
+				cluster.Status.ReadyWorkers++ // which the server drops
+				return nil
+			}, transient)).To(c.want)
+			r.Expect(ts.Stored(t, cluster).Finalizers).To(HaveLen(2))
 		})
 	}
+}
+
+func TestSignatureSurvivesTheCapOnManagers(t *testing.T) {
+	r, cm := newRig(t), ts.ConfigMap(t)
+	for i := range 30 {
+		key := fmt.Sprint("k", i)
+		r.inject(ci.LostResponse(), 1)
+		r.Expect(testkit.Update(r.ctx, r.client, cm, func() error { cm.Data[key] += "x"; return nil }, transient)).To(Succeed())
+		r.Expect(cm.Data[key]).To(Equal("x"))
+	}
+}
+
+func TestIdempotentUpsertDoesNotAdoptARivalsObject(t *testing.T) {
+	r, cm := newRig(t), named(ts.Namespace(t), "")
+	r.inject(ci.Timeout(0), 1, ci.Create)
+	r.lost = func() { ts.Create(t, named(cm.Namespace, "rival")) }
+	r.Expect(createOrUpdate(r.ctx, r.client, cm, func() error { cm.Data["log"] = "mine"; return nil }, transient, testkit.Idempotent())).To(Succeed())
+	r.Expect(r.log(cm)).To(Equal("mine"))
 }
 
 func TestUnknownOutcomeIsSaid(t *testing.T) {
@@ -126,6 +158,21 @@ func TestClientGosOwnResendIsNoticed(t *testing.T) {
 	r.Expect(testkit.Update(r.ctx, ts.Client(t, cfg), cm, appending(cm, "a"))).To(beUnknown)
 	r.Expect(testkit.Update(r.ctx, ts.Client(t, cfg), cm, appending(cm, "b"), transient)).To(Succeed())
 	r.Expect(r.log(cm)).To(Equal("ab"))
+
+	// Here the resend finds the server gone.
+	puts := 0
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodPut {
+				if puts++; puts == 2 {
+					return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+				}
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	r.Expect(testkit.Update(r.ctx, ts.Client(t, cfg), cm, appending(cm, "c"), transient)).To(Succeed())
+	r.Expect(r.log(cm)).To(Equal("abc"))
 }
 
 func TestRetryRepeatsOnlyWhatIsSafe(t *testing.T) {
@@ -150,7 +197,13 @@ func TestPropertyNoUpdateIsLostOrDoubled(t *testing.T) {
 	const writers, rounds = 5, 6
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			r, cm, random := newRig(t), ts.ConfigMap(t), rand.New(rand.NewPCG(seed, 0))
+			// Names are part of each draw, so they are fixed.
+			r, cm, random := newRig(t), named(fmt.Sprint("property-", seed), ""), rand.New(rand.NewPCG(seed, 0))
+			ts.Must(t, client.IgnoreAlreadyExists(r.client.Create(r.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cm.Namespace}})))
+			for _, kind := range []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}} { // left by -count
+				ts.Must(t, r.client.DeleteAllOf(r.ctx, kind, client.InNamespace(cm.Namespace)))
+			}
+			ts.Create(t, cm)
 			for _, fault := range []ci.Fault{
 				ci.Latency(3 * time.Millisecond), ci.Conflict(), ci.PlainConflict(), ci.QuotaConflict("team"), ci.TooManyRequests(0),
 				ci.InternalError(0), ci.Unavailable(0), ci.Timeout(0), ci.LostResponse(), ci.LostResponse(),

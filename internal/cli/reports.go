@@ -100,8 +100,12 @@ DIR has no report.json, it is rebuilt from the runs that had finished.`,
 			if err != nil {
 				return err
 			}
-			if _, err = os.Stat(filepath.Join(r.Dir, outdir.JSON)); err != nil {
-				err = r.Save()
+			if _, missing := os.Stat(filepath.Join(r.Dir, outdir.JSON)); missing != nil {
+				// While the campaign goes on, a stored report would hide its later runs.
+				if release, busy := outdir.Lock(r.Dir); busy == nil {
+					defer release()
+					err = r.Save()
+				}
 			}
 			if err := errors.Join(err, publish(cmd, r)); err != nil {
 				return err

@@ -47,7 +47,8 @@ func decodeMeta(data []byte, mediaType string) metav1.ObjectMeta {
 
 // sentBody is the little that faults need of a request's body.
 type sentBody struct {
-	name string
+	name         string
+	generateName string
 	// lock is the resourceVersion that the write insists on. Without one it can't conflict.
 	lock string
 }
@@ -89,7 +90,7 @@ func decodeSent(verb string, data []byte, mediaType string) sentBody {
 		return sent
 	}
 	meta := decodeMeta(data, mediaType)
-	return sentBody{name: meta.Name, lock: meta.ResourceVersion}
+	return sentBody{name: meta.Name, generateName: meta.GenerateName, lock: meta.ResourceVersion}
 }
 
 // encodeStatus encodes as the server would for that media type.

@@ -67,6 +67,7 @@ type Engine struct {
 	watches map[*watch]bool
 	events  []Event
 	closed  bool
+	added   int
 	pumps   sync.WaitGroup
 }
 
@@ -82,14 +83,14 @@ type transport struct {
 func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.base }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.engine.send(newExchange(req, t.base), t.engine.active())
+	return t.engine.send(newExchange(req, t.base))
 }
 
-func (e *Engine) send(x *exchange, rules []*Active) (*http.Response, error) {
-	for i, rule := range rules {
-		if rule.matches(x) && rule.choose(x) {
-			later := rules[i+1:]
-			return rule.Fault.apply(rule, x, func() (*http.Response, error) { return e.send(x, later) })
+// send applies the rules that x hasn't met yet, also those added while it was held.
+func (e *Engine) send(x *exchange) (*http.Response, error) {
+	for _, rule := range e.active() {
+		if x.meets(rule) && rule.matches(x) && rule.choose(x) {
+			return rule.Fault.apply(rule, x, func() (*http.Response, error) { return e.send(x) })
 		}
 	}
 	resp, err := x.base.RoundTrip(x.http)
@@ -117,6 +118,8 @@ func (e *Engine) Add(rule Rule) (*Active, error) {
 		e.mu.Unlock()
 		return nil, errors.New("the injector is closed")
 	}
+	e.added++
+	a.number = e.added
 	rules := append(slices.Clone(e.active()), a)
 	e.rules.Store(&rules)
 	open := e.openWatches()

@@ -198,6 +198,17 @@ func TestWatchLagHoldsBoundedMemory(t *testing.T) {
 	})
 }
 
+func TestOutageCutsAWatchThatIsBeingOpened(t *testing.T) {
+	var e Engine
+	resp, _ := e.Wrap(stub(func(*http.Request) io.ReadCloser {
+		add(t, &e, Rule{Fault: Outage{}})
+		return io.NopCloser(strings.NewReader("{}"))
+	})).RoundTrip(request("GET", "/api/v1/pods?watch=true"))
+	if events, err := io.ReadAll(resp.Body); len(events) > 0 || err == nil {
+		t.Errorf("got %q, %v", events, err)
+	}
+}
+
 func TestRecordIsBounded(t *testing.T) {
 	var e Engine
 	rule := add(t, &e, Rule{Fault: PlainConflict{}})

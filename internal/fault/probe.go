@@ -96,7 +96,7 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if !allowed {
 			return t.base.RoundTrip(x.http)
 		}
-		return t.engine.send(x, t.engine.active())
+		return t.engine.send(x)
 	}
 	if t.Quiet {
 		return send()

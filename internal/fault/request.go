@@ -81,6 +81,7 @@ type exchange struct {
 
 	version    string // group/version
 	collection string // the URL path of the resource
+	met        int    // the number of the last rule that it has met
 	stack      *callStack
 	sent       *sentBody
 }
@@ -201,4 +202,11 @@ func (x *exchange) resolveCaller() {
 		x.stack = captureStack()
 		x.Caller = x.stack.caller
 	}
+}
+
+// meets reports whether rule is new to x.
+func (x *exchange) meets(rule *Active) bool {
+	isNew := rule.number > x.met
+	x.met = max(x.met, rule.number)
+	return isNew
 }

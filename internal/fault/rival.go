@@ -100,15 +100,15 @@ func (r rival) claim(read metav1.ObjectMeta, fields *metav1.FieldsV1) (metav1.Ob
 func (r rival) withdraw(meta metav1.ObjectMeta) error {
 	for len(r.others(meta)) < len(meta.ManagedFields) {
 		_, err := r.write(meta, r.others(meta))
-		if err == nil {
+		if apierrors.IsConflict(err) {
+			if meta, err = r.read(); err == nil {
+				continue
+			}
+		}
+		if err == nil || apierrors.IsNotFound(err) {
 			return nil
 		}
-		if apierrors.IsConflict(err) {
-			meta, err = r.read()
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("the managedFields entry %q could not be removed again: %w", r.manager, err)
-		}
+		return fmt.Errorf("the managedFields entry %q could not be removed again: %w", r.manager, err)
 	}
 	return nil
 }

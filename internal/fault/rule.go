@@ -106,6 +106,7 @@ func covers(wanted, verb string) bool { return wanted == verb || wanted == Patch
 type Active struct {
 	Rule
 	engine  *Engine
+	number  int // in the order of adding, from 1
 	traits  traits
 	added   time.Time
 	removed chan struct{}
@@ -167,9 +168,13 @@ func (a *Active) choose(x *exchange) bool {
 			return false
 		}
 	}
+	key := x.Request
+	if a.Probability > 0 && x.Verb == Create && x.content().generateName != "" {
+		key.Name = x.content().generateName // The client may have added a random suffix.
+	}
 	a.mu.Lock()
 	a.eligible++
-	chosen := (a.Times == 0 || a.chosen < a.Times) && (a.Every == 0 || a.eligible%a.Every == 0) && (a.Probability == 0 || a.draw(x.Request))
+	chosen := (a.Times == 0 || a.chosen < a.Times) && (a.Every == 0 || a.eligible%a.Every == 0) && (a.Probability == 0 || a.draw(key))
 	if chosen {
 		a.chosen++
 	}

@@ -60,7 +60,14 @@ func (e *Engine) follow(x *exchange, resp *http.Response) {
 		e.watches = map[*watch]bool{}
 	}
 	e.watches[w] = true
+	rules := e.active()
 	e.mu.Unlock()
+	// A rule that was added while the watch was being opened has seen neither.
+	for _, rule := range rules {
+		if x.meets(rule) && rule.traits.open != nil && rule.matches(x) {
+			rule.traits.open(rule, w)
+		}
+	}
 }
 
 // eventReader splits a stream without decoding it.

@@ -155,6 +155,12 @@ func (g *goTests) output(line []byte) {
 	}
 	g.entry = nil
 	t := g.current
+	if !indented && t != nil && t.explicit == nil && g.module.Dir != "" {
+		// The test's own output may have left the line unfinished.
+		if at := bytes.Index(line, []byte("    "+g.module.Dir+"/")); at >= 0 {
+			rest, indented = line[at+4:], true
+		}
+	}
 	if !indented || t == nil || !bytes.Contains(rest, []byte(".go:")) {
 		return
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/flakekit/flakekit/internal/proc"
 )
 
-// raceExit is the race detector's exit status.
-const raceExit = 66
+// The exit statuses of the race detector, and of Ginkgo with focused specs.
+const raceExit, focusExit = 66, 197
 
 var recovered = regexp.MustCompile(` \[recovered[a-z, ]*\]`)
 
@@ -39,7 +39,10 @@ func judge(m *Module, streams []*stream, suite specs, end ending) Result {
 	}
 
 	// A Go test that only holds a suite hasn't tested anything if no spec ran.
-	if suite.reported && len(suite.cases) == 0 {
+	if streams[0].noTests {
+		r.Cases = slices.DeleteFunc(r.Cases, func(c Case) bool { return !c.Failed })
+	} else if suite.reported && len(suite.cases)+len(suite.failures)+len(cut) == 0 {
+		r.Doubt = "its Ginkgo suite ran no spec"
 		r.Cases = slices.DeleteFunc(r.Cases, func(c Case) bool { return !c.Failed && (c.Name == streams[0].suiteHost || len(streams) > 1) })
 	}
 
@@ -117,6 +120,8 @@ func (s *stream) cutOff(r *Result, suite *specs, end ending) []Failure {
 		if len(running) > 1 {
 			running = nil // Any of them may have started the goroutine.
 		}
+	case end.Code == focusExit && suite.reported:
+		f.Message = "exit status 197: a spec is focused with FIt, FDescribe or Focus, so the others didn't run"
 	case len(running) == 0:
 		return nil
 	case len(running) > 1:
@@ -157,7 +162,7 @@ func (t *goTest) appearsIn(stack string) bool {
 
 // hungAt returns the line at which a Ginkgo node, or else the Go test t, waits.
 func (m *Module) hungAt(stacks string, t *goTest) string {
-	found := ""
+	var found []string
 	for stack := range strings.SplitSeq(stacks, "\n\n") {
 		has := func(frame string) bool { return strings.Contains(stack, frame) }
 		switch {
@@ -167,8 +172,12 @@ func (m *Module) hungAt(stacks string, t *goTest) string {
 			}
 		case has("\ntesting.(*T).Run("), has("\ntesting.(*T).Parallel("):
 		case t != nil && has("testing.tRunner(") && t.appearsIn(stack), t == nil && has("\nmain.main("):
-			found = cmp.Or(found, m.firstFrame(stack))
+			found = append(found, m.firstFrame(stack))
 		}
 	}
-	return found
+	// A dump doesn't say which subtest is which.
+	if found = slices.Compact(slices.DeleteFunc(found, func(at string) bool { return at == "" })); len(found) == 1 {
+		return found[0]
+	}
+	return ""
 }

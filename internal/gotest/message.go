@@ -44,7 +44,7 @@ var causes = []struct {
 	label   string
 	pattern *regexp.Regexp
 }{
-	{CauseControlPlane, regexp.MustCompile(NoControlPlane + `|default namespace didn't register within deadline|waiting for CRDs to appear as API resources`)},
+	{CauseControlPlane, regexp.MustCompile(NoControlPlane + `|default namespace didn't register within deadline|unable to install CRDs onto control plane: .*waiting for CRDs to appear`)},
 	{CausePort, regexp.MustCompile(`bind: address already in use`)},
 	{"409 conflict on a ResourceQuota: send the request again", regexp.MustCompile(`Operation cannot be fulfilled on resourcequotas`)},
 	{CauseConflict, regexp.MustCompile(`the object has been modified; please apply your changes`)},

@@ -37,6 +37,10 @@ var streams = map[string]struct {
 		"^=== RUN   TestA\r\n    example.com/m/a_test.go:5: bad\r\n        more\r\nhalf^--- FAIL: TestA (0.00s)\r\n^FAIL\r\n", ending{Exit: proc.Exit{Code: 1}},
 		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "bad\nmore"}},
 	},
+	"an error after output with no newline": {
+		"^=== RUN   TestA\nworking...    /no such/module/a_test.go:5: bad\n^--- FAIL: TestA (0.00s)\n^FAIL\n", ending{Exit: proc.Exit{Code: 1}},
+		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "bad"}},
+	},
 	"killed with a test paused": {
 		"^=== RUN   TestA\n^=== PAUSE TestA\n^=== RUN   TestB\nlast words", ending{Exit: proc.Exit{Code: -1, Status: "signal: killed"}},
 		[]Case{{Test{Name: "TestB"}, true}}, []Failure{{Test{Name: "TestB"}, BadExit, "", "signal: killed in the middle of the test\nlast words"}},

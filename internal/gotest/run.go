@@ -196,9 +196,10 @@ func (c Shell) Run(ctx context.Context, r Run) (Result, error) {
 	case end.timedOut > 0:
 		result.Dump = s.crash.String()
 		result.Failures = []Failure{{Kind: Timeout, Message: timeoutMessage(end.timedOut)}}
-	case end.Code == 126 || end.Code == 127:
-		result.Usage = s.lastLines()
 	case end.Code != 0:
+		if end.Code == 126 || end.Code == 127 {
+			result.Usage = s.lastLines()
+		}
 		// The first line, which groups the failures, holds only what is stable.
 		head := strings.TrimSuffix(end.Status+": "+firstFailure, ": ")
 		result.Failures = []Failure{{Kind: BadExit, Message: clip(head + "\n" + noServer + s.lastLines())}}

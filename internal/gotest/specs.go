@@ -57,6 +57,13 @@ func readSpecs(r io.Reader, m *Module) specs {
 	}
 	all.cases, all.failures = append(all.cases, streamed.cases...), append(all.failures, streamed.failures...)
 	all.running = append(all.running, streamed.running...)
+	seen := map[Test]bool{}
+	for _, c := range all.cases {
+		if seen[c.Test] {
+			all.doubt = "specs that are made on one line with the same text count as one test"
+		}
+		seen[c.Test] = true
+	}
 	return all
 }
 

@@ -34,6 +34,7 @@ type stream struct {
 	portBusy   string
 	suiteHost  string // the Go test that runs a Ginkgo suite
 	serverSlow string
+	noTests    bool // the filter matched only parents of what it names
 }
 
 func newStream(m *Module) *stream {
@@ -87,6 +88,7 @@ func (s *stream) line(line []byte) {
 	if s.observe != nil {
 		s.observe(line)
 	}
+	s.noTests = s.noTests || len(s.tests.open) == 0 && string(line) == "testing: warning: no tests to run"
 	s.watchCrash(line)
 	s.watchRace(line)
 	if s.portBusy == "" && bytes.Contains(line, []byte("address already in use")) {

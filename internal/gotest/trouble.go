@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Trouble is a failure that the way of running caused, and not the tests.
@@ -13,6 +14,8 @@ type Trouble struct {
 	Port    int // 0 if unknown
 	// Before is the number of failures that came before it, and so are real.
 	Before int
+	// FromLog is set if no failure's own message shows it.
+	FromLog bool
 }
 
 var setUpTimeout = regexp.MustCompile(`^(Timed out$|A \w+ timeout occurred)`)
@@ -33,8 +36,8 @@ func (r *Result) Trouble(company, trustLog bool) (Trouble, bool) {
 			return Trouble{Cause: cause, Message: f.Message, Port: portIn(f.Message), Before: i}, true
 		}
 	}
-	if len(r.Failures) > 0 && company && trustLog && Cause(r.PortBusy) == CausePort {
-		return Trouble{Cause: CausePort, Message: r.PortBusy, Port: portIn(r.PortBusy)}, true
+	if len(r.Failures) > 0 && company && trustLog && Cause(r.PortBusy) == CausePort && !strings.HasPrefix(Cause(r.Failures[0].Message), "409") {
+		return Trouble{Cause: CausePort, FromLog: true, Message: r.PortBusy, Port: portIn(r.PortBusy)}, true
 	}
 	return Trouble{}, false
 }

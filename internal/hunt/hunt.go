@@ -55,16 +55,11 @@ type hunter struct {
 // Run hunts, and writes report.json. Errors are as for stress.Run.
 func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31-1)) // the same for controls, trials and replays
-	l, err := newLab(ctx, c.Config)
-	if err != nil {
-		return nil, err
-	}
-	defer l.close()
 	patterns := c.Packages
 	if len(patterns) == 0 {
 		patterns = []string{"."}
 	}
-	listing, err := gotest.List(ctx, l.options(), patterns)
+	listing, err := gotest.List(ctx, options(c.Config), patterns)
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +67,12 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	if len(packages) == 0 {
 		return nil, fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(patterns, " "))
 	}
+
+	l, err := newLab(ctx, c.Config, packages)
+	if err != nil {
+		return nil, err
+	}
+	defer l.close()
 
 	control := c.Config
 	control.Packages, control.Runs, control.Trace, control.KeepLogs = nil, controls, true, true

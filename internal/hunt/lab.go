@@ -44,12 +44,13 @@ type lab struct {
 	fixedPorts sync.Mutex
 }
 
-func newLab(ctx context.Context, c stress.Config) (*lab, error) {
+func newLab(ctx context.Context, c stress.Config, packages []*gotest.Package) (*lab, error) {
 	box, err := sandbox.New(c.Env, c.UseCluster)
 	if err != nil {
 		return nil, err
 	}
-	return &lab{Config: c, box: box, family: proc.FamilyOf(ctx), pool: pace.NewPool(c.Parallel)}, nil
+	servers := slices.ContainsFunc(packages, func(p *gotest.Package) bool { return p.Envtest })
+	return &lab{Config: c, box: box, family: proc.FamilyOf(ctx), pool: pace.NewPool(c.Parallel, servers)}, nil
 }
 
 func (l *lab) close() {
@@ -71,11 +72,13 @@ func (l *lab) bench(ctx context.Context, p *gotest.Package) (*bench, error) {
 			return nil, err
 		}
 	}
-	binary, err := instrument.Build(ctx, gotest.Builder{Options: l.options(), Family: l.family, Work: l.box.Work}, p)
+	binary, err := instrument.Build(ctx, gotest.Builder{Options: options(l.Config), Family: l.family, Work: l.box.Work}, p)
 	return &bench{lab: l, binary: binary, limit: cmp.Or(l.Timeout, 30*time.Minute)}, err
 }
 
-func (l *lab) options() gotest.Options { return gotest.Options{Dir: l.Dir, Tags: l.Tags, Race: l.Race} }
+func options(c stress.Config) gotest.Options {
+	return gotest.Options{Dir: c.Dir, Tags: c.Tags, Race: c.Race}
+}
 
 // trial makes a run again if harness trouble spoiled it. If that never ends, the
 // trace is empty, and the sites stay undecided.

@@ -49,14 +49,14 @@ func (p Replay) Run(ctx context.Context) (Result, string, error) {
 	}
 	c.UseCluster = p.UseCluster
 	// The current folder comes first, since the user may be in another checkout.
-	listing, err := gotest.List(ctx, gotest.Options{Dir: c.Dir, Tags: c.Tags, Race: c.Race}, []string{p.Finding.Package})
+	listing, err := gotest.List(ctx, options(c), []string{p.Finding.Package})
 	if _, statErr := os.Stat(p.Report.Hunt.Dir); err != nil && c.Dir == "" && statErr == nil {
 		p.Dir = p.Report.Hunt.Dir
 		return p.Run(ctx)
 	} else if err != nil {
 		return Unknown, "", err
 	}
-	l, err := newLab(ctx, c)
+	l, err := newLab(ctx, c, listing.Packages)
 	if err != nil {
 		return Unknown, "", err
 	}

@@ -172,36 +172,37 @@ func (s *search) decide(ctx context.Context, p *path, forced outcome) (ruling, e
 	}
 
 	doubt, tested := "", false
-	for _, wave := range [][]fault.Target{ways[:min(1, len(ways))], ways[min(1, len(ways)):]} {
+	for i, way := range ways {
+		if i > 0 && way.After == nil && tested {
+			break // The earlier ways have held the test's write too.
+		}
 		if s.skip(p) {
 			return ruling{verdict: stress.Unguarded}, nil
 		}
-		outcomes, err := s.alone(ctx, wave...)
+		outcomes, err := s.alone(ctx, way)
 		if err != nil {
 			return ruling{}, err
 		}
-		for _, raced := range outcomes {
-			if raced.state == coped {
-				return withoutFailure(raced), nil
+		raced := outcomes[0]
+		if tested = tested || raced.state == noOverlap; raced.state == coped {
+			return sound(raced), nil
+		} else if raced.state != failed {
+			continue
+		}
+		// Holding requests can fail a test by itself. A bare conflict must do the same.
+		if !sameFailure(forced, raced) && !sure {
+			again, err := s.alone(ctx, p.force())
+			if err != nil || again[0].state != failed {
+				return withoutFailure(again[0]), err
 			}
-			if tested = tested || raced.state == noOverlap; raced.state != failed {
-				continue
+			forced, sure = again[0], true
+		}
+		doubt = "it fails under a conflict, but not in the same place each time"
+		if sameFailure(forced, raced) {
+			if r, err := s.confirm(ctx, raced); err != nil || r.verdict != stress.Undecided {
+				return r, err
 			}
-			// Holding requests can fail a test by itself. A bare conflict must do the same.
-			if !sameFailure(forced, raced) && !sure {
-				again, err := s.alone(ctx, p.force())
-				if err != nil || again[0].state != failed {
-					return withoutFailure(again[0]), err
-				}
-				forced, sure = again[0], true
-			}
-			doubt = "it fails under a conflict, but not in the same place each time"
-			if sameFailure(forced, raced) {
-				if r, err := s.confirm(ctx, raced); err != nil || r.verdict != stress.Undecided {
-					return r, err
-				}
-				doubt = "its rival won and it failed, but that could not be repeated"
-			}
+			doubt = "its rival won and it failed, but that could not be repeated"
 		}
 	}
 	if doubt == "" && len(ways) > 0 && !tested {

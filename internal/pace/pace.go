@@ -28,6 +28,8 @@ const (
 	// second before kube-apiserver's load shows. A fixed number waits no longer
 	// than patience for idle CPU.
 	serverGap, patience = 4, 8
+	// Idle ticks after which a back-off is eased by one run.
+	forgiveness = 80
 )
 
 // Governor is used from one goroutine.
@@ -36,12 +38,12 @@ type Governor struct {
 	fixed   int
 	servers bool
 
-	limit, ceiling int
-	backedOff      int
-	ticks          int // since the limit last rose
-	busy           float64
-	peak           uint64
-	wall, cpu      time.Duration
+	limit, ceiling  int
+	backedOff, calm int // calm counts the ticks with idle CPU since it changed
+	ticks           int // since the limit last rose
+	busy            float64
+	peak            uint64
+	wall, cpu       time.Duration
 }
 
 // New returns a governor for that many CPUs. fixed is the user's number of runs
@@ -69,6 +71,12 @@ func (g *Governor) Observe(r machine.Reading, memory []uint64) {
 	step := max(1, int(g.cpus*(1-g.busy)/2))
 	idle := max(g.busy, r.Busy) < busyEnough
 	due := !g.servers || g.ticks >= serverGap
+
+	if idle {
+		if g.calm++; g.calm == forgiveness {
+			g.backedOff, g.calm = min(g.backedOff+1, Max), 0
+		}
+	}
 
 	before := g.limit
 	if g.fixed > 0 {
@@ -113,11 +121,11 @@ func (g *Governor) Finished(wall, cpu time.Duration) {
 	}
 }
 
-// BackOff lowers the ceiling for good, after servers failed to start while that
-// many runs were under way.
+// BackOff lowers the ceiling, after servers failed to start while that many runs
+// were under way. It creeps up again, since the cause may have been a passing load.
 func (g *Governor) BackOff(running int) {
 	if g.fixed == 0 {
 		g.backedOff = max(1, min(g.backedOff, running*3/4))
-		g.limit = min(g.limit, g.backedOff)
+		g.limit, g.calm = min(g.limit, g.backedOff), 0
 	}
 }

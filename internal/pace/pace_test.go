@@ -60,4 +60,7 @@ func TestCeilingFollowsCostAndTrouble(t *testing.T) {
 	if g.BackOff(8); g.Limit() != 6 {
 		t.Errorf("after servers failed to start among 8 runs: %d", g.Limit())
 	}
+	if got := slices.Max(settle(g, 0, 1, plenty)); got < 7 || got > 9 {
+		t.Errorf("after an idle minute: %d", got)
+	}
 }

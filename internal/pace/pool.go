@@ -28,10 +28,10 @@ type Slot struct {
 	company atomic.Bool
 }
 
-// NewPool returns a pool for runs that start servers. fixed is as for New.
-func NewPool(fixed int) *Pool {
+// NewPool returns a pool for the whole machine. The arguments are as for New.
+func NewPool(fixed int, servers bool) *Pool {
 	meter := machine.NewMeter(0)
-	p := &Pool{stop: make(chan struct{}), governor: New(meter.CPUs(), fixed, true)}
+	p := &Pool{stop: make(chan struct{}), governor: New(meter.CPUs(), fixed, servers)}
 	go func() {
 		for tick := 0; ; tick++ {
 			select {

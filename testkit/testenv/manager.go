@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -20,7 +22,7 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 	o.Metrics.BindAddress = cmp.Or(o.Metrics.BindAddress, "0")
 	// Controller names are unique in a process, which would forbid a second Start.
 	o.Controller.SkipNameValidation = cmp.Or(o.Controller.SkipNameValidation, ptr.To(true))
-	// Warming up starts the controllers' watches before the manager counts as elected.
+	// Warming up is the one step at whose end a controller's watches are known to be synced.
 	o.Controller.EnableWarmup = cmp.Or(o.Controller.EnableWarmup, ptr.To(true))
 	if o.WebhookServer == nil {
 		o.WebhookServer = webhook.NewServer(webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir})
@@ -29,7 +31,8 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 	if err != nil {
 		return fmt.Errorf("making the manager: %w", err)
 	}
-	if err := opts.Setup(mgr); err != nil {
+	noting := &notingManager{Manager: mgr}
+	if err := opts.Setup(noting); err != nil {
 		return fmt.Errorf("Setup: %w", err)
 	}
 	e.Manager = mgr
@@ -50,10 +53,12 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 		return nil
 	})
 
-	select {
-	case <-mgr.Elected():
-	case <-starting.Done():
-		return errors.New("the manager didn't start")
+	for _, ready := range append(noting.warm(), mgr.Elected()) {
+		select {
+		case <-ready:
+		case <-starting.Done():
+			return errors.New("the manager didn't start, or a controller's caches didn't sync: is a CRD missing?")
+		}
 	}
 	if !mgr.GetCache().WaitForCacheSync(starting) {
 		return errors.New("the manager's caches didn't sync: is a CRD missing?")
@@ -70,4 +75,47 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 		return fmt.Errorf("the webhook server doesn't answer: %w", cmp.Or(last, err))
 	}
 	return nil
+}
+
+// notingManager learns when each controller has warmed up, which the manager
+// itself doesn't wait for.
+type notingManager struct {
+	manager.Manager
+	mu     sync.Mutex
+	warmed []<-chan struct{}
+}
+
+type controller interface {
+	manager.Runnable
+	manager.LeaderElectionRunnable
+	Warmup(context.Context) error
+}
+
+func (m *notingManager) Add(r manager.Runnable) error {
+	if c, ok := r.(controller); ok {
+		noted := notedController{c, make(chan struct{})}
+		m.mu.Lock()
+		m.warmed, r = append(m.warmed, noted.warmed), noted
+		m.mu.Unlock()
+	}
+	return m.Manager.Add(r)
+}
+
+func (m *notingManager) warm() []<-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.warmed)
+}
+
+type notedController struct {
+	controller
+	warmed chan struct{}
+}
+
+func (c notedController) Warmup(ctx context.Context) error {
+	err := c.controller.Warmup(ctx)
+	if err == nil {
+		close(c.warmed)
+	}
+	return err
 }

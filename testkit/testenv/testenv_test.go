@@ -18,10 +18,14 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flakekit/flakekit/internal/assets"
 	"github.com/flakekit/flakekit/testkit/testenv"
@@ -77,6 +81,18 @@ func TestStartSaysWhatWentWrong(t *testing.T) {
 	env.ControlPlane.GetAPIServer().Configure().Set("no-such-flag", "x")
 	g.Expect(testenv.Start(t.Context(), testenv.Options{Environment: env})).Error().To(MatchError(And(
 		ContainSubstring("kube-apiserver ended with exit status 1"), ContainSubstring("unknown flag: --no-such-flag"))))
+
+	unserved := &unstructured.Unstructured{}
+	unserved.SetAPIVersion("none.flakekit.example/v1")
+	unserved.SetKind("Thing")
+	g.Expect(testenv.Start(t.Context(), testenv.Options{
+		Manager: manager.Options{Controller: config.Controller{CacheSyncTimeout: time.Second}},
+		Setup: func(mgr manager.Manager) error {
+			return builder.ControllerManagedBy(mgr).For(unserved).Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+				return reconcile.Result{}, nil
+			}))
+		},
+	})).Error().To(MatchError(ContainSubstring("is a CRD missing?")))
 }
 
 func TestManagerCarriesOnAfterAKill(t *testing.T) {

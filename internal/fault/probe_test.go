@@ -1,0 +1,62 @@
+package fault
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+// No request leaves this test: its transport is a stub.
+func TestProbeInjectsOnlyOnLoopback(t *testing.T) {
+	for _, c := range []struct {
+		host             string
+		anyHost, injects bool
+	}{{"127.0.0.1:6443", false, true}, {"[::1]", false, true}, {"localhost", false, true}, {"cluster.invalid", false, false}, {"localhost.invalid", false, false}, {"cluster.invalid", true, true}} {
+		for name, plan := range map[string]Plan{"rule": {Rules: []string{"conflict,times=1"}}, "target": {Targets: []Target{{Mode: Force}}}} {
+			var trace bytes.Buffer
+			var methods []string
+			plan.AnyHost, plan.ModuleDir, plan.ModulePath = c.anyHost, "/none", "none"
+			transport := newProbe(plan, &trace).wrap(stub(func(req *http.Request) io.ReadCloser {
+				methods = append(methods, req.Method)
+				return io.NopCloser(strings.NewReader(`{"metadata":{"resourceVersion":"2"}}`))
+			}))
+			req, _ := http.NewRequest("PUT", "https://"+c.host+"/api/v1/nodes/a", strings.NewReader(`{"metadata":{"resourceVersion":"1"}}`))
+			if _, err := transport.RoundTrip(req); err != nil || len(methods) > 1 != c.injects {
+				t.Errorf("%s on %+v: sent %v, %v", name, c, methods, err)
+			}
+			if name == "target" && strings.Contains(trace.String(), "isn't on loopback") == c.injects {
+				t.Errorf("%+v: the trace is %s", c, &trace)
+			}
+		}
+	}
+}
+
+func TestParseRule(t *testing.T) {
+	for text, want := range map[string]string{
+		" Conflict , Caller=Controller,":         "conflict caller=controller probability=0.1 seed=7",
+		"429,retry-after=1s,probability=25%":     "429 Too Many Requests probability=0.25 seed=7",
+		"watch-lag,delay=30ms,resource=pods":     "watch lag 30ms resource=pods",
+		"latency,verb=update,verb=patch,times=2": "latency 100ms verbs=update,patch times=2",
+		"conflict,500":                           "an --inject of its own",
+		"conflict,delay=1s":                      `takes no "delay"`,
+		"conflict,probability=0":                 "other than zero",
+		"gate":                                   "there is no fault",
+	} {
+		rule, _, err := ParseRule(text, 7)
+		if err == nil && rule.String() != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v, %v", text, rule, err)
+		}
+	}
+}
+
+func FuzzParseRule(f *testing.F) {
+	f.Add("outage,for=1s,after=2s")
+	f.Add("timeout,every=3,name=a")
+	f.Fuzz(func(t *testing.T, text string) {
+		if rule, _, err := ParseRule(text, 1); err == nil {
+			add(t, &Engine{}, rule)
+		}
+	})
+}
