@@ -57,11 +57,16 @@ func (j *job) runProbed(ctx context.Context, c Campaign, run gotest.Run, folder 
 	if err != nil {
 		return result, err
 	}
-	records, err := (&jsonl.Follower[struct{ Fault string }]{Path: path}).Next()
-	j.hooked = len(records) > 0
+	records, err := (&jsonl.Follower[struct {
+		Rule    int
+		Refused string
+	}]{Path: path}).Next()
+	j.hooked, j.injected = len(records) > 0, make([]int, len(c.Inject))
 	for _, r := range records {
-		if r.Fault != "" {
-			j.injected++
+		if r.Refused != "" {
+			j.refused = r.Refused
+		} else if r.Rule > 0 {
+			j.injected[r.Rule-1]++
 		}
 	}
 	return result, err

@@ -46,7 +46,8 @@ type job struct {
 	result   gotest.Result
 	err      error
 	hooked   bool
-	injected int
+	injected []int // by rule
+	refused  string
 }
 
 func (j *job) execute(ctx context.Context, s *scheduler) {
@@ -124,6 +125,9 @@ func (s *scheduler) record(j *job) error {
 	if !a.Void {
 		l.results++
 		a.cases, a.Failures = result.Cases, result.Failures
+	}
+	if j.refused != "" && !s.refused {
+		s.refused, notes = true, append(notes, "some faults could not be injected; for one, "+j.refused)
 	}
 	if result.Doubt != "" {
 		notes = append(notes, l.name+": "+result.Doubt)

@@ -62,7 +62,7 @@ type attempt struct {
 	Target     int     `json:"target"`
 	Seconds    float64 `json:"seconds"`
 	CPUSeconds float64 `json:"cpuSeconds"`
-	Injected   int     `json:"injected,omitempty"`
+	Injected   []int   `json:"injected,omitempty"` // by rule
 
 	Trouble        string `json:"trouble,omitempty"`
 	TroubleMessage string `json:"troubleMessage,omitempty"`

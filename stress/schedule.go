@@ -53,6 +53,7 @@ type scheduler struct {
 	lanes   []*lane
 	servers bool
 	hooked  bool // the fault engine has seen a request
+	refused bool // and has had a competing write refused
 
 	governor *pace.Governor
 	started  time.Time

@@ -31,7 +31,7 @@ type tally struct {
 
 	done, failed        int // runs; done ones have every package's result
 	attempts, troubled  int
-	injected            int
+	injected            map[int]int // by rule
 	seconds, cpuSeconds float64
 }
 
@@ -71,7 +71,7 @@ func (s *runSet) add(run int) {
 func (s runSet) has(run int) bool { return s[run/64]&(1<<(run%64)) != 0 }
 
 func newTally(h header) *tally {
-	t := &tally{header: h, targets: make([]targetTally, len(h.Targets)), shards: map[int]*shardTally{}}
+	t := &tally{header: h, targets: make([]targetTally, len(h.Targets)), shards: map[int]*shardTally{}, injected: map[int]int{}}
 	for i := range t.targets {
 		t.targets[i].tests = map[gotest.Test]*testTally{}
 	}
@@ -116,7 +116,10 @@ func (t *tally) add(e event) error {
 	}
 	target.seen.add(a.Run)
 	run.tested = run.tested || len(a.cases)+len(a.Failures) > 0 || t.Campaign.Exec != ""
-	target.runs, t.injected = target.runs+1, t.injected+a.Injected
+	target.runs++
+	for rule, n := range a.Injected {
+		t.injected[rule] += n
+	}
 	if run.results++; int(run.results) == len(t.Targets) {
 		t.done++
 	}
@@ -275,8 +278,6 @@ func (t *tally) explain(r *Report) {
 		{stops[""], &r.Gaps, "flakekit was killed, or is still running; these are the runs that had finished"},
 		{stops[stopInterrupted], &r.Gaps, "interrupted; these are the runs that had finished"},
 		{stops[stopError], &r.Gaps, "stopped by an error; these are the runs that had finished"},
-		{len(t.Campaign.Inject) > 0 && t.injected == 0, &r.Gaps, "no fault was injected: no request matched, or the server isn't on loopback and --use-cluster wasn't given"},
-		{t.injected > 0, &r.Notes, fmt.Sprintf("faults injected: %d", t.injected)},
 		{empty > 0, &r.Gaps, fmt.Sprintf("runs in which no test ran, and which don't count: %d", empty)},
 		{lost > 0, &r.Gaps, fmt.Sprintf("runs lost to harness trouble: %d", lost)},
 		{stops[stopDuration] && r.PlannedRuns > 0, &r.Notes, "stopped when the time was up"},
@@ -284,6 +285,13 @@ func (t *tally) explain(r *Report) {
 	} {
 		if item.when {
 			*item.list = append(*item.list, item.text)
+		}
+	}
+	for i, rule := range t.Campaign.Inject {
+		if t.injected[i] > 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("faults injected: %d by %s", t.injected[i], rule))
+		} else {
+			r.Gaps = append(r.Gaps, "no fault was injected by "+rule+": no request could take it, or the server isn't on loopback and --use-cluster wasn't given")
 		}
 	}
 	// A journal that has lost lines must not pass for a whole one.

@@ -33,7 +33,7 @@ const (
 )
 
 // Occurrence is the Nth time, from 0, that a test writes through a call path.
-// Further writes by one goroutine to one object are retries, and share the number.
+// One goroutine's attempts on one object share the number, until one lands.
 type Occurrence struct {
 	Path string `json:"path"`
 	N    int    `json:"n"`
@@ -85,6 +85,7 @@ type Record struct {
 	// of its own. Refused says why it could not be applied.
 	Fault   string `json:"fault,omitempty"`
 	Refused string `json:"refused,omitempty"`
+	Rule    int    `json:"rule,omitempty"` // its place in Plan.Rules, from 1
 }
 
 // Path identifies the chain of calls that made the request.

@@ -62,8 +62,12 @@ func newProbe(plan Plan, trace io.Writer) *probe {
 		p.targets[t.Path] = &target{Target: t, release: make(chan struct{})}
 	}
 	p.engine.observe = func(e Event) {
-		if e.Outcome == Injected {
-			p.write(&Record{Start: e.Time, End: e.Time, Request: e.Request, Fault: e.Rule.Fault.String()})
+		r := &Record{Start: e.Time, End: e.Time, Request: e.Request, Fault: e.Rule.Fault.String(), Rule: e.Rule.planned}
+		if e.Outcome == Refused {
+			r.Refused = e.Detail
+		}
+		if e.Outcome != Immune {
+			p.write(r)
 		}
 	}
 	return p
@@ -116,7 +120,7 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		r.Code = resp.StatusCode
 		t.identify(x, r, resp)
 	}
-	t.settle(r)
+	t.settle(x, r)
 	t.write(r)
 	return resp, err
 }
@@ -130,7 +134,7 @@ func (p *probe) addRules() {
 		if err != nil {
 			panic(fmt.Sprint("flakekit: ", err))
 		}
-		if after > 0 {
+		if rule.planned = i + 1; after > 0 {
 			time.AfterFunc(after, func() { _, _ = p.engine.Add(rule) })
 		} else {
 			_, _ = p.engine.Add(rule)

@@ -31,6 +31,8 @@ type Rule struct {
 	Every       int
 	Probability float64
 	Seed        int64
+
+	planned int // as Record.Rule
 }
 
 func (r Rule) String() string {

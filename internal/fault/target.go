@@ -118,11 +118,18 @@ func (t *target) disturb(x *exchange) error {
 	return nil
 }
 
-// settle ends a target once it has met its conflict.
-func (p *probe) settle(r *Record) {
+// settle ends an occurrence when its write lands, and a target when it has met
+// its conflict.
+func (p *probe) settle(x *exchange, r *Record) {
+	if r.Caller != ByTest || r.Reads() {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices {
+		delete(p.attempts, attemptKey{r.Path(), x.Request, r.Goroutine})
+	}
 	if r.Fault != "" && r.Code == http.StatusConflict {
-		p.mu.Lock()
-		defer p.mu.Unlock()
 		p.targets[r.Path()].done = true
 	}
 }

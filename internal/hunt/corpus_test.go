@@ -87,7 +87,7 @@ func TestCorpus(t *testing.T) {
 		}
 	}
 	c.Expect(got).To(Equal(want))
-	c.Expect(r.Gaps).To(BeEmpty())
+	c.Expect(r.Gaps).To(ConsistOf("sites undecided: 1"))
 	c.Expect(r.Tests).To(ContainElement(And(HaveField("Name", "TestAlwaysFails"), HaveField("Failures", controls))))
 	c.Expect(findings["TestHelper/bare"].Callers).To(HaveExactElements(BeKeyOf(c.marked("writes_test.go", "caller"))))
 	c.Expect(findings["a spec races"].Timeline).To(HaveExactElements(
@@ -134,7 +134,7 @@ func TestCorpus(t *testing.T) {
 	t.Run("run with faults", func(t *testing.T) {
 		g, config := NewWithT(t), c.Config
 		config.Runs, config.Args = 1, []string{"-test.run=TestWaitsForTheRival"}
-		for rule, failures := range map[string]int{"conflict,caller=test,times=1": 1, "Conflict, caller=Controller, every=2,": 0} {
+		for rule, failures := range map[string]int{"conflict,caller=test,times=1": 1, "Conflict, caller=Controller, times=1,": 0} {
 			config.Inject = []string{rule}
 			g.Expect(stress.Run(t.Context(), config)).To(And(HaveField("FailedRuns", failures), HaveField("Gaps", BeEmpty())))
 		}

@@ -87,8 +87,8 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	r.Campaign.Packages, l.Out, l.Shuffle, l.Args = patterns, r.Dir, r.Campaign.Shuffle, r.Campaign.Args
 	r.Hunt = &stress.Hunt{Faults: []string{Conflict}, Strict: c.Strict, Dir: dir, Sites: []stress.Site{}, Seconds: r.Seconds}
 	// Until the end, what is on disk must not pass for a clean hunt.
-	gaps := r.Gaps
-	r.Gaps = append(slices.Clip(gaps), "the hunt didn't finish")
+	const unfinished = "the hunt didn't finish"
+	r.Gaps = append(r.Gaps, unfinished)
 	release, lockErr := outdir.Lock(r.Dir)
 	if lockErr != nil {
 		return nil, lockErr
@@ -100,7 +100,7 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 
 	h := &hunter{lab: l, strict: c.Strict, report: r}
 	if err = h.hunt(ctx, packages); err == nil {
-		r.Gaps = gaps
+		r.Gaps = slices.DeleteFunc(r.Gaps, func(gap string) bool { return gap == unfinished })
 	}
 	h.conclude()
 	return r, errors.Join(err, r.Save())
@@ -129,8 +129,8 @@ func (h *hunter) hunt(ctx context.Context, packages []*gotest.Package) error {
 	}
 	var searches []func(context.Context) error
 	for _, pkg := range packages {
-		if pkg.Envtest && len(traces[pkg.ImportPath]) == 0 {
-			h.report.Notes = append(h.report.Notes, "the hook saw no request from "+pkg.ImportPath)
+		if pkg.Envtest && len(traces[pkg.ImportPath]) == 0 && slices.ContainsFunc(h.report.Tests, func(t stress.Test) bool { return t.Package == pkg.ImportPath }) {
+			h.report.Gaps = append(h.report.Gaps, "the hook saw no request from "+pkg.ImportPath+", which uses envtest")
 		}
 		paths, err := h.candidates(pkg, traces[pkg.ImportPath])
 		if err != nil {
@@ -162,8 +162,8 @@ func (h *hunter) candidates(pkg *gotest.Package, traces [][]*fault.Record) ([]*p
 	if len(paths) > maxPaths {
 		return nil, fmt.Errorf("%s writes through %d call paths, and the limit is %d: hunt a part at a time, with --run or --focus", pkg.ImportPath, len(paths), maxPaths)
 	}
-	// With a 409 among the controls' failures, a path that always gets one may just always lose.
-	unexpected := slices.ContainsFunc(h.report.Groups, func(g stress.Group) bool { return g.Package == pkg.ImportPath && g.Cause == gotest.CauseConflict })
+	// If tests failed, a path that always gets a 409 may just always lose.
+	passed := !slices.ContainsFunc(h.report.Groups, func(g stress.Group) bool { return g.Package == pkg.ImportPath })
 	var open []*path
 	for _, p := range paths {
 		h.record(pkg, p, ruling{verdict: stress.Undecided, reason: "not tried"})
@@ -174,7 +174,7 @@ func (h *hunter) candidates(pkg *gotest.Package, traces [][]*fault.Record) ([]*p
 		switch {
 		case reason != "":
 			h.record(pkg, p, ruling{verdict: stress.Ignored, reason: reason})
-		case p.expectsConflict && (!unexpected || len(p.rivals) == 0):
+		case p.expectsConflict && passed:
 			h.record(pkg, p, ruling{verdict: stress.Sound, reason: "it gets a conflict in every run, and its test expects that"})
 		default:
 			open = append(open, p)

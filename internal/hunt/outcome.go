@@ -43,14 +43,14 @@ type outcome struct {
 }
 
 // judge says what the trace shows of a target. natural reports whether a failure
-// is one that comes with no fault.
-func judge(t *trace, target fault.Target, natural func(gotest.Failure) bool) outcome {
+// is one that comes with no fault; own says that it is in the write's own test.
+func judge(t *trace, target fault.Target, natural func(f gotest.Failure, own bool) bool) outcome {
 	o := outcome{target: target, trace: t}
 	held := 0
 	for _, r := range t.records {
 		switch {
 		case o.write != nil:
-			if !o.landed && r.Caller == fault.ByTest && !r.Reads() && sameObject(r, o.write) && (r.Goroutine == o.write.Goroutine || r.Path() == target.Path) {
+			if !o.landed && isRetry(r, o.write) {
 				o.retries, o.landed = o.retries+1, succeeded(r)
 			}
 		case r.Fault != target.Mode || r.Path() != target.Path:
@@ -74,8 +74,9 @@ func judge(t *trace, target fault.Target, natural func(gotest.Failure) bool) out
 	return o
 }
 
-func sameObject(a, b *fault.Record) bool {
-	return a.Server == b.Server && a.Qualified() == b.Qualified() && a.Namespace == b.Namespace && a.Name == b.Name
+// isRetry asks for the same line, so that a clean-up isn't taken for a retry.
+func isRetry(r, of *fault.Record) bool {
+	return r.Request == of.Request && r.Server == of.Server && r.Goroutine == of.Goroutine && len(r.Frames) > 0 && r.Frames[0] == of.Frames[0]
 }
 
 // specAt returns the Ginkgo spec that was running at that time.
@@ -92,7 +93,7 @@ func specAt(events []gotest.Event, at time.Time) (spec gotest.Test) {
 
 // follow looks at what happened after the conflict. The first failure is the one
 // that counts: later ones are its cascade.
-func (o *outcome) follow(natural func(gotest.Failure) bool) {
+func (o *outcome) follow(natural func(f gotest.Failure, own bool) bool) {
 	spec := specAt(o.trace.events, o.write.Start)
 	o.test = testOf(o.trace, o.write)
 	// Parallel Go tests end in any order, and only the write's own is its business.
@@ -106,14 +107,14 @@ func (o *outcome) follow(natural func(gotest.Failure) bool) {
 		// A Go test with no word of its own only holds the suite that failed.
 		blamed := e.Failure != nil && (e.Failure.Message != "" || own) && (own || over || !ownKnown && o.trace.ended || spec.Name == "" && e.IsSpec())
 		switch {
-		case blamed && !natural(*e.Failure):
+		case blamed && !natural(*e.Failure, own):
 			o.state, o.failure = failed, e.Failure
 			return
 		case blamed && own && !o.landed:
 			o.state = masked
 			return
 		}
-		over = over || own && e.Test.Name == o.test
+		over = over || own && e.Ends(o.test)
 		// An error that is swallowed may only show in a later test, so without a
 		// retry that landed, the whole run has to pass.
 		if over && o.landed {

@@ -29,11 +29,16 @@ type recipe struct {
 	Test     string `json:"test"`
 	Resource string `json:"resource"`
 	Nth      int    `json:"nth"`
+	// Repeat counts the times that Test had been through it before, as in a table.
+	Repeat int `json:"repeat"`
 }
 
 func newRecipe(src source, o outcome) recipe {
 	r := recipe{Target: o.target, Files: map[string]string{}, Site: src.site(o.write.Frames), Test: o.test, Resource: written(o.write)}
-	r.Nth = slices.IndexFunc(r.writesIn(o.trace), func(w *fault.Record) bool { return w.Path() == o.target.Path })
+	writes := r.writesIn(o.trace)
+	if r.Nth = slices.IndexFunc(writes, func(w *fault.Record) bool { return w.Path() == o.target.Path }); r.Nth >= 0 {
+		r.Repeat = o.write.N - writes[r.Nth].N
+	}
 	paths := o.target.Path
 	if o.target.After != nil {
 		paths += " < " + o.target.After.Path
@@ -78,35 +83,51 @@ func (r recipe) writesIn(t *trace) (writes []*fault.Record) {
 	return writes
 }
 
-// find returns the write after an edit: the one on the line that the site has
-// become, or else on a new line close by. It returns nil if it can't be sure, since
-// taking another write could pass a race off as fixed.
-func (r recipe) find(src source, t *trace) *fault.Record {
-	file, line := gotest.SplitLocation(r.Site)
-	same, near := map[int]bool{}, map[int]bool{}
+// follow returns what an old file:line has become, or "" if it was changed, and
+// the new lines close by.
+func (r recipe) follow(src source, location string) (same string, near []string) {
+	file, line := gotest.SplitLocation(location)
 	diff := difflib.NewMatcherWithJunk(strings.Fields(r.Files[file]), strings.Fields(src.checksums(file)), false, nil)
 	for _, op := range diff.GetOpCodes() {
 		if op.Tag == 'e' && op.I1 < line && line <= op.I2 {
-			same[line-op.I1+op.J1] = true
+			same = fmt.Sprint(file, ":", line-op.I1+op.J1)
 		}
 		for j := op.J1; op.Tag != 'e' && op.I1-nearby < line && line <= op.I2+nearby && j < op.J2; j++ {
-			near[j+1] = true
+			near = append(near, fmt.Sprint(file, ":", j+1))
 		}
 	}
+	return same, near
+}
+
+// find returns the write after an edit. It returns nil if it can't be sure, since
+// taking another write could pass a race off as fixed.
+func (r recipe) find(src source, t *trace) *fault.Record {
+	var lines, rewritten []string
+	for location := range strings.SplitSeq(r.Target.Path, " < ") {
+		same, near := r.follow(src, location)
+		if same == "" && len(near) == 0 {
+			return nil // It was deleted.
+		}
+		if same != "" {
+			lines = append(lines, same)
+		} else {
+			rewritten = append(rewritten, near...)
+		}
+	}
+	// It goes through every line of its path that is left, and through a new one in
+	// place of any that isn't. Wrapping it in a retry only adds lines.
 	writes := r.writesIn(t)
-	for _, lines := range []map[int]bool{same, near} {
-		candidates := slices.DeleteFunc(slices.Clone(writes), func(w *fault.Record) bool {
-			return !slices.ContainsFunc(w.Frames, func(f fault.Frame) bool {
-				in, at := gotest.SplitLocation(f.At)
-				return in == file && lines[at]
-			})
-		})
-		if r.Nth >= 0 && r.Nth < len(writes) && slices.Contains(candidates, writes[r.Nth]) {
-			return writes[r.Nth]
+	candidates := slices.DeleteFunc(slices.Clone(writes), func(w *fault.Record) bool {
+		through := func(line string) bool {
+			return slices.ContainsFunc(w.Frames, func(f fault.Frame) bool { return f.At == line })
 		}
-		if len(candidates) == 1 && len(same) > 0 {
-			return candidates[0]
-		}
+		return slices.ContainsFunc(lines, func(line string) bool { return !through(line) }) || rewritten != nil && !slices.ContainsFunc(rewritten, through)
+	})
+	switch {
+	case r.Nth >= 0 && r.Nth < len(writes) && slices.Contains(candidates, writes[r.Nth]):
+		return writes[r.Nth]
+	case len(candidates) == 1 && rewritten == nil:
+		return candidates[0]
 	}
 	return nil
 }

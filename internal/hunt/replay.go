@@ -83,7 +83,7 @@ func (p Replay) Run(ctx context.Context) (Result, string, error) {
 // relocate returns the targets for the write after an edit, or why there are none.
 func (r recipe) relocate(ctx context.Context, b *bench, src source) ([]fault.Target, string, error) {
 	t, err := b.trial(ctx, nil, func(t *trace) bool {
-		return slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Test.Name == r.Test && !e.Begins })
+		return slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Ends(r.Test) })
 	})
 	if err != nil {
 		return nil, "", err
@@ -98,7 +98,14 @@ func (r recipe) relocate(ctx context.Context, b *bench, src source) ([]fault.Tar
 	paths := findPaths([][]*fault.Record{t.records}, src.site)
 	found := paths[slices.IndexFunc(paths, func(p *path) bool { return p.key == w.Path() })]
 	fmt.Fprintf(b.Log, "the write is now at %s\n", src.site(w.Frames))
-	found.write, found.last = w, w.N
+	moved := *w
+	moved.N += r.Repeat
+	if moved.N > found.last {
+		return nil, src.site(w.Frames) + " is no longer reached as often as it was; hunt again", nil
+	}
+	if found.write.N != moved.N {
+		found.write, found.near, found.far = &moved, nil, testWriteBefore(t.records, w.Start)
+	}
 	if r.Target.Mode == fault.Force {
 		return []fault.Target{found.force()}, "", nil
 	}
@@ -108,7 +115,11 @@ func (r recipe) relocate(ctx context.Context, b *bench, src source) ([]fault.Tar
 // try goes through the ways until the conflict happens. If the rival can't be made
 // to win, a forced conflict can still show that the write copes.
 func (p Replay) try(ctx context.Context, b *bench, src source, ways []fault.Target) (Result, string, error) {
-	s := search{runner: b, natural: naturalIn(p.Report, p.Finding.Package)}
+	// Only a test that passed has survived, so no failure is put down to chance.
+	s := search{runner: b, natural: func(f gotest.Failure) (sometimes, always bool) {
+		_, always = naturalIn(p.Report, p.Finding.Package)(f)
+		return false, always
+	}}
 	if last := ways[len(ways)-1]; last.Mode != fault.Force {
 		ways = append(ways, fault.Target{Occurrence: last.Occurrence, Mode: fault.Force})
 	}

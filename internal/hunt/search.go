@@ -85,12 +85,12 @@ func (s *search) run(ctx context.Context, paths []*path, ruled func(*path, rulin
 }
 
 func (s *search) judge(t *trace, target fault.Target) outcome {
-	always := func(f gotest.Failure) bool {
+	always := func(f gotest.Failure, own bool) bool {
 		_, always := s.natural(f)
-		return always && gotest.Cause(f.Message) != gotest.CauseConflict // A site may lose every time.
+		return always && !(own && isConflict(f)) // A site may lose every time.
 	}
 	o := judge(t, target, always)
-	if o.state == failed && o.landed {
+	if o.state == failed && o.landed && !isConflict(*o.failure) {
 		// The retry worked, and that failure is known to come without us.
 		if sometimes, _ := s.natural(*o.failure); sometimes {
 			o.state = coped
@@ -98,6 +98,8 @@ func (s *search) judge(t *trace, target fault.Target) outcome {
 	}
 	return o
 }
+
+func isConflict(f gotest.Failure) bool { return gotest.Cause(f.Message) == gotest.CauseConflict }
 
 // screen forces a conflict on all paths in one run, which settles those that cope.
 // Each outcome is passed on as soon as it is known.

@@ -78,23 +78,26 @@ func (h *history) concurrent(w, other *fault.Record) bool {
 	return other.Goroutine != w.Goroutine && (other.Detached || other.End.After(span[0]) && other.Start.Before(span[1]))
 }
 
-// rivals returns the writes by others that changed w's object, or lost a race to.
+// rivals returns the writes by others that changed w's object, or came too late to.
 // unseen is set if it was read at a version that no traced request gave it.
 func (h *history) rivals(w *fault.Record) (writes []*fault.Record, unseen bool) {
-	versions, created, deleted := map[string]bool{}, false, false
+	versions, created := map[string]bool{}, false
 	all := h.byObject[h.objectOf[w]]
 	for _, r := range all {
 		if r.Reads() {
 			continue
 		}
-		if r.Modifies() && h.concurrent(w, r) && (r.Code == http.StatusConflict || succeeded(r) && !versions[r.Version] && r.Version != r.Lock) {
+		if r.Modifies() && h.concurrent(w, r) && (r.Code == http.StatusConflict || r.Code == http.StatusNotFound || succeeded(r) && !versions[r.Version] && r.Version != r.Lock) {
 			writes = append(writes, r)
 		}
 		versions[r.Version] = true
 		created = created || r.Verb == fault.Create && succeeded(r)
-		deleted = deleted || r.Verb == fault.Delete || r.Code == 0 // Either can make a version that we don't see.
 	}
-	unseen = created && !deleted && slices.ContainsFunc(all, func(r *fault.Record) bool {
+	// A delete, or a write with no answer, can make a version that we don't see.
+	if i := slices.IndexFunc(all, func(r *fault.Record) bool { return r.Verb == fault.Delete || r.Code == 0 && !r.Reads() }); i >= 0 {
+		all = slices.DeleteFunc(slices.Clone(all), func(r *fault.Record) bool { return r.End.After(all[i].Start) })
+	}
+	unseen = created && slices.ContainsFunc(all, func(r *fault.Record) bool {
 		return r.Reads() && r.Version != "" && !versions[r.Version] || r.Lock != "" && succeeded(r) && !versions[r.Lock]
 	})
 	return writes, unseen

@@ -115,6 +115,28 @@ func TestIgnored(t *testing.T) {
 	check(t, cm, k8s.Update(ctx, changed(cm))) // want: ignored
 }
 
+func TestLoopAndCleanUp(t *testing.T) {
+	cm := waitUntilSeen(create(k8s, "loop", "managed"))
+	defer k8s.Delete(ctx, cm)
+	for range 2 { // The first time round is safe, and wakes the controller for the second.
+		delete(refetch(cm).Data, "seen")
+		if err := k8s.Update(ctx, changed(cm)); err != nil { // want: race with no retry; reconciler
+			t.Fatal(err)
+		}
+	}
+	waitUntilSeen(cm)
+}
+
+type suite struct{}
+
+func (suite) TestMethod(t *testing.T) {
+	cm := waitUntilSeen(create(k8s, "method", "managed"))
+	_ = k8s.Update(ctx, changed(cm)) // want: undecided
+	t.Fatal("with no fault")
+}
+
+func TestSuite(t *testing.T) { t.Run("TestMethod", suite{}.TestMethod) }
+
 func TestGinkgo(t *testing.T) { ginkgo.RunSpecs(t, "corpus") }
 
 var _ = ginkgo.Describe("a spec", func() {
