@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,10 +68,15 @@ func TestStoredFormats(t *testing.T) {
 	g := gomega.NewWithT(t)
 	dirs, _ := filepath.Glob("testdata/format*")
 	g.Expect(dirs).To(gomega.HaveLen(formatVersion))
-	for _, dir := range dirs {
+	hunts, _ := filepath.Glob("testdata/hunt*")
+	for _, dir := range append(dirs, hunts...) {
 		stored, err := os.ReadFile(filepath.Join(dir, outdir.JSON))
 		g.Expect(err).NotTo(gomega.HaveOccurred())
-		for _, read := range []func(string) (*Report, error){Open, recoverReport} {
+		readers := []func(string) (*Report, error){Open, recoverReport}
+		if slices.Contains(hunts, dir) {
+			readers = readers[:1] // Findings are not in the journal.
+		}
+		for _, read := range readers {
 			r, err := read(dir)
 			g.Expect(err).NotTo(gomega.HaveOccurred())
 			g.Expect(json.Marshal(r)).To(gomega.MatchJSON(stored))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -123,8 +124,9 @@ func TestCorpus(t *testing.T) {
 		}
 	})
 
-	t.Run("strict", func(t *testing.T) {
+	t.Run("strict, with a fixed port", func(t *testing.T) {
 		g, config := NewWithT(t), c.Config
+		config.Env = append(slices.Clone(config.Env), "PORT="+filepath.Join(c.Dir, "go.mod"))
 		config.Args = []string{"-test.run=TestNoRival|TestRetry$"}
 		r, err := Run(t.Context(), Config{Config: config, Strict: true})
 		g.Expect(err).NotTo(HaveOccurred())

@@ -5,6 +5,7 @@ package corpus_test
 import (
 	"context"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -55,6 +56,10 @@ func scheduler() {
 }
 
 func TestMain(m *testing.M) {
+	// A lock stands in for a fixed port.
+	if path := os.Getenv("PORT"); path != "" && syscall.Flock(must(syscall.Open(path, syscall.O_RDONLY, 0)), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		panic("listen tcp :8080: bind: address already in use")
+	}
 	ctrl.SetLogger(logr.Discard())
 	cfg := must(clientcmd.BuildConfigFromFlags("", os.Getenv("SERVER")))
 	cfg.QPS = -1
