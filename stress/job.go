@@ -159,7 +159,7 @@ func (s *scheduler) record(j *job) error {
 func (s *scheduler) handle(j *job, trouble gotest.Trouble, a *attempt) (notes []string) {
 	l, counts := j.lane, true
 	if trouble.Cause == gotest.CauseControlPlane {
-		s.governor.BackOff(len(s.running) + 1)
+		s.governor.BackOff(len(s.running))
 	} else if trouble.Port < firstEphemeralPort || slices.Contains(l.ports, trouble.Port) || j.try > 1 {
 		// The collision is our doing and we stop causing it, so it uses up no try.
 		counts = false

@@ -111,7 +111,7 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		r.Fault = target.Mode
 		if !allowed {
 			r.Refused = "the server isn't on loopback, and --use-cluster wasn't given"
-		} else if err := target.disturb(x); err != nil {
+		} else if err := t.disturb(target, x); err != nil {
 			r.Refused = "the competing write failed: " + err.Error()
 		}
 	}

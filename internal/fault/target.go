@@ -62,25 +62,24 @@ func (p *probe) meet(x *exchange, r *Record, allowed bool) *target {
 	if t == nil || t.done || r.N < t.N || r.Lock == "" || t.tried >= max(t.Tries, 1) {
 		return nil
 	}
-	if t.tried++; t.tried == 1 {
-		t.armed = false
-		close(t.release)
-	}
+	close(t.release)
+	t.tried, t.armed, t.release = t.tried+1, false, make(chan struct{})
 	return t
 }
 
 func (p *probe) holdRival(x *exchange) {
 	p.mu.Lock()
 	var t *target
+	var release chan struct{}
 	for _, candidate := range p.targets {
 		if candidate.armed && candidate.Resource == x.Qualified() && (candidate.Name == "" || candidate.Name == x.Name) {
-			t, candidate.polls = candidate, map[string]int{}
+			t, release, candidate.polls = candidate, candidate.release, map[string]int{}
 		}
 	}
 	p.mu.Unlock()
 	for start := time.Now(); t != nil && time.Since(start) < holdLimit; {
 		select {
-		case <-t.release:
+		case <-release:
 			return
 		case <-x.http.Context().Done():
 			return
@@ -100,7 +99,7 @@ func (p *probe) holdRival(x *exchange) {
 }
 
 // disturb prepares the conflict for a target's write.
-func (t *target) disturb(x *exchange) error {
+func (p *probe) disturb(t *target, x *exchange) error {
 	if t.Mode == Force {
 		if moved, err := compete(x); !moved {
 			return err
@@ -112,9 +111,13 @@ func (t *target) disturb(x *exchange) error {
 	defer cancel()
 	for start := time.Now(); time.Since(start) < holdLimit && x.http.Context().Err() == nil; time.Sleep(holdTick) {
 		if meta, err := r.read(); err == nil && meta.ResourceVersion != x.content().lock {
-			break
+			return nil
 		}
 	}
+	// This write will land, and may wake the rival in time for the next occurrence.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t.armed = t.After != nil && t.tried < t.Tries
 	return nil
 }
 

@@ -127,6 +127,11 @@ func (h *hunter) hunt(ctx context.Context, packages []*gotest.Package) error {
 	if err != nil {
 		return err
 	}
+	for _, trouble := range h.report.Trouble {
+		for i := 0; trouble.Reason == gotest.CauseControlPlane && i < trouble.Attempts; i++ {
+			h.pool.BackOff()
+		}
+	}
 	var searches []func(context.Context) error
 	for _, pkg := range packages {
 		if pkg.Envtest && len(traces[pkg.ImportPath]) == 0 && slices.ContainsFunc(h.report.Tests, func(t stress.Test) bool { return t.Package == pkg.ImportPath }) {

@@ -28,8 +28,8 @@ const (
 	// second before kube-apiserver's load shows. A fixed number waits no longer
 	// than patience for idle CPU.
 	serverGap, patience = 4, 8
-	// Idle ticks after which a back-off is eased by one run.
-	forgiveness = 80
+	// Trouble widens the gap up to this. So many idle ticks halve it again.
+	widestGap, forgiveness = 128, 480
 )
 
 // Governor is used from one goroutine.
@@ -38,18 +38,19 @@ type Governor struct {
 	fixed   int
 	servers bool
 
-	limit, ceiling  int
-	backedOff, calm int // calm counts the ticks with idle CPU since it changed
-	ticks           int // since the limit last rose
-	busy            float64
-	peak            uint64
-	wall, cpu       time.Duration
+	limit, ceiling int
+	gap, calm      int // calm counts the idle ticks since the gap changed
+	running        int
+	ticks          int // since a run was last seen to start
+	busy           float64
+	peak           uint64
+	wall, cpu      time.Duration
 }
 
 // New returns a governor for that many CPUs. fixed is the user's number of runs
 // at a time, or 0. servers says whether runs start control planes.
 func New(cpus float64, fixed int, servers bool) *Governor {
-	g := &Governor{cpus: cpus, fixed: fixed, servers: servers, limit: 1, backedOff: Max}
+	g := &Governor{cpus: cpus, fixed: fixed, servers: servers, limit: 1, gap: serverGap}
 	g.ceiling = int(math.Ceil(cpus * firstCeiling))
 	if fixed > 0 && !servers {
 		g.limit = fixed
@@ -61,39 +62,45 @@ func New(cpus float64, fixed int, servers bool) *Governor {
 func (g *Governor) Limit() int { return g.limit }
 
 // base is what runs get even on a busy machine.
-func (g *Governor) base() int { return min(max(1, int(g.cpus)), g.backedOff) }
+func (g *Governor) base() int { return max(1, int(g.cpus)) }
+
+// kept is the part of the limit that a reading doesn't take back.
+func (g *Governor) kept() int { return min(g.limit, g.base()) }
 
 // Observe takes a reading, and the memory last seen in use by each run.
 func (g *Governor) Observe(r machine.Reading, memory []uint64) {
 	running := len(memory)
-	g.ticks++
+	if g.ticks++; running > g.running {
+		g.ticks = 1
+	}
+	g.running = running
 	g.busy = (g.busy + r.Busy) / 2
 	step := max(1, int(g.cpus*(1-g.busy)/2))
 	idle := max(g.busy, r.Busy) < busyEnough
-	due := !g.servers || g.ticks >= serverGap
+	due := !g.servers || g.ticks >= g.gap
 
 	if idle {
 		if g.calm++; g.calm == forgiveness {
-			g.backedOff, g.calm = min(g.backedOff+1, Max), 0
+			g.gap, g.calm = max(g.gap/2, serverGap), 0
 		}
 	}
 
 	before := g.limit
 	if g.fixed > 0 {
-		if due && idle || g.ticks >= patience {
+		if due && idle || g.ticks >= max(patience, g.gap) {
 			g.limit = min(g.fixed, g.limit+step)
 		}
 	} else {
 		switch {
 		case due && (idle || running < g.base()):
-			g.limit = max(running+step, min(g.limit, g.base()))
+			g.limit = max(running+step, g.kept())
 		case !idle:
 			// The next run to end is not replaced.
-			g.limit = max(running-1, min(g.limit, g.base()))
+			g.limit = max(running-1, g.kept())
 		}
-		g.limit = max(1, min(g.limit, g.ceiling, g.backedOff, running+g.roomFor(r.Free, memory)))
+		g.limit = max(1, min(g.limit, g.ceiling, running+g.roomFor(r.Free, memory)))
 	}
-	if g.limit > max(before, running) || g.fixed == 0 && due && g.limit > running {
+	if g.fixed > 0 && g.limit > before {
 		g.ticks = 0
 	}
 }
@@ -121,11 +128,11 @@ func (g *Governor) Finished(wall, cpu time.Duration) {
 	}
 }
 
-// BackOff lowers the ceiling, after servers failed to start while that many runs
-// were under way. It creeps up again, since the cause may have been a passing load.
+// BackOff is for when servers failed to start, and that many runs are still under
+// way. Starts that overlap are the usual cause, so they are set further apart.
 func (g *Governor) BackOff(running int) {
-	if g.fixed == 0 {
-		g.backedOff = max(1, min(g.backedOff, running*3/4))
-		g.limit, g.calm = min(g.limit, g.backedOff), 0
+	g.gap, g.calm, g.ticks = min(4*g.gap, widestGap), 0, 0
+	if g.servers {
+		g.limit = max(1, running)
 	}
 }

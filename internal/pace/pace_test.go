@@ -57,10 +57,8 @@ func TestCeilingFollowsCostAndTrouble(t *testing.T) {
 	if got := slices.Max(settle(g, 0, 1, plenty)); got != 20 {
 		t.Errorf("runs that use an eighth of a CPU: %d at a time", got)
 	}
-	if g.BackOff(8); g.Limit() != 6 {
-		t.Errorf("after servers failed to start among 8 runs: %d", g.Limit())
-	}
-	if got := slices.Max(settle(g, 0, 1, plenty)); got < 7 || got > 9 {
-		t.Errorf("after an idle minute: %d", got)
+	g.BackOff(0)
+	if running := settle(g, 0, 1, plenty); running[2*serverGap] != 1 || running[len(running)-1] < 10 {
+		t.Errorf("after servers failed to start, starts should only be further apart: %v", running)
 	}
 }

@@ -79,7 +79,7 @@ func (p *Pool) Acquire(ctx context.Context) (*Slot, error) {
 }
 
 // BackOff is the governor's.
-func (p *Pool) BackOff() { p.change(func() { p.governor.BackOff(len(p.running) + 1) }) }
+func (p *Pool) BackOff() { p.change(func() { p.governor.BackOff(len(p.running)) }) }
 
 // Release ends the turn.
 func (s *Slot) Release() {
