@@ -39,7 +39,7 @@ linters:
         libraries:
           files: ["**/testkit/*.go", "**/conflictinjector/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/flakekit/flakekit/internal/fault$]
+          allow: [github.com/flakekit/flakekit/internal/fault$, github.com/flakekit/flakekit/internal/patience$]
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
             - { pkg: sigs.k8s.io/controller-runtime/pkg/envtest, desc: it registers a flag }
@@ -47,7 +47,7 @@ linters:
         testenv:
           files: ["**/testkit/testenv/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/flakekit/flakekit/internal/assets$]
+          allow: [github.com/flakekit/flakekit/internal/assets$, github.com/flakekit/flakekit/internal/patience$]
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
         below-stress:

@@ -12,11 +12,7 @@ import (
 // a Conflict error. Other conflicts are retried. NotFound is an error, as it is
 // for the client, unless the call's own lost request may have done the deleting.
 func Delete(ctx context.Context, c client.Client, obj client.Object, opts ...DeleteOption) error {
-	o, err := newObjectCall(ctx, "delete", c, obj, []Option{func(o *options) {
-		for _, opt := range opts {
-			opt.applyToDelete(o)
-		}
-	}})
+	o, err := newObjectCall(ctx, "delete", c, obj, asOptions(opts))
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,10 @@
 // of 409 gets the response that fits it, and a write whose response was lost is
 // never applied twice. They take typed and unstructured objects.
 //
+// [Namespace], [DeleteAndWait], [WaitForCache], the matchers and the Mark functions
+// cover the other common causes of flakes. Each wait ends after 30 s, or with its
+// context, and says what it last saw; [Timeout] describes the setting that scales them.
+//
 // Retrying on conflict is right for tests and installers. A reconciler should
 // usually return the error, and be queued again.
 //

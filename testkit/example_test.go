@@ -7,6 +7,7 @@ import (
 	"log"
 	"time"
 
+	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
@@ -69,4 +70,21 @@ func ExampleDelete() {
 
 	fmt.Println(testkit.Delete(ctx, k8sClient, cm, testkit.DeleteWith(client.GracePeriodSeconds(0))))
 	// Output: <nil>
+}
+
+func ExampleFetch() {
+	ctx, k8sClient, cm := sample()
+	g := gomega.NewGomega(func(message string, _ ...int) { log.Panic(message) })
+
+	g.Expect(testkit.DeleteAndWait(ctx, k8sClient, cm)).To(gomega.Succeed())
+	fmt.Println(g.Consistently(testkit.Fetch(ctx, k8sClient, cm)).Should(testkit.BeGone()))
+	// Output: true
+}
+
+func ExampleHaveCondition() {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}}
+	fmt.Println(testkit.HaveCondition(corev1.PodReady, corev1.ConditionTrue).FailureMessage(pod))
+	// Output:
+	// Expected Pod default/web to have the condition Ready=True for its current generation
+	// Last seen: no such condition, among []
 }

@@ -52,3 +52,11 @@ func (f Option) applyToDelete(o *options) { f(o) }
 func DeleteWith(opts ...client.DeleteOption) DeleteOption {
 	return Option(func(o *options) { o.delete = append(o.delete, opts...) })
 }
+
+func asOptions(opts []DeleteOption) []Option {
+	converted := make([]Option, len(opts))
+	for i, opt := range opts {
+		converted[i] = opt.applyToDelete
+	}
+	return converted
+}

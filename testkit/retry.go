@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/flakekit/flakekit/internal/patience"
 )
 
 // Retry calls fn again while it returns a conflict that another attempt may get
@@ -44,6 +46,7 @@ type call struct {
 	began    time.Time
 	pauses   wait.Backoff
 	attempts int
+	invalid  error
 	inDoubt  bool // a write has been sent, and may have been applied
 }
 
@@ -52,7 +55,12 @@ func newCall(ctx context.Context, what string, opts []Option) *call {
 	for _, opt := range opts {
 		opt(&c.options)
 	}
+	var factor patience.Factor
+	factor, c.invalid = patience.FromEnv()
+	c.transient = factor.Of(c.transient)
+	// Longer pauses, and not more attempts, are what a slow machine's cache needs.
 	c.pauses = c.backoff
+	c.pauses.Cap = factor.Of(c.pauses.Cap)
 	c.pauses.Steps = math.MaxInt32 // They grow to Cap, however many transient errors come.
 	return c
 }
@@ -64,6 +72,9 @@ func (a again) Unwrap() error { return a.error }
 
 // repeat runs attempt until it returns anything but again, and words the error.
 func (c *call) repeat(attempt func() error) error {
+	if c.invalid != nil {
+		return fmt.Errorf("testkit: %w", c.invalid)
+	}
 	// client-go's loop can't be woken by a context, and drops a context's error. So
 	// the pauses are ours, and so is the result.
 	var err error

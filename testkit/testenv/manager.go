@@ -24,6 +24,8 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 	o.Controller.SkipNameValidation = cmp.Or(o.Controller.SkipNameValidation, ptr.To(true))
 	// Warming up is the one step at whose end a controller's watches are known to be synced.
 	o.Controller.EnableWarmup = cmp.Or(o.Controller.EnableWarmup, ptr.To(true))
+	o.GracefulShutdownTimeout = cmp.Or(o.GracefulShutdownTimeout, ptr.To(e.timeout/2))
+	o.Controller.CacheSyncTimeout = cmp.Or(o.Controller.CacheSyncTimeout, 2*e.timeout)
 	if o.WebhookServer == nil {
 		o.WebhookServer = webhook.NewServer(webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir})
 	}
@@ -38,7 +40,7 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 	e.Manager = mgr
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	starting, abort := context.WithTimeout(ctx, startTimeout)
+	starting, abort := context.WithTimeout(ctx, e.timeout)
 	defer abort()
 	done := make(chan error, 1)
 	go func() {
@@ -74,7 +76,7 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 	if err != nil {
 		return fmt.Errorf("the webhook server doesn't answer: %w", cmp.Or(last, err))
 	}
-	return nil
+	return e.awaitAdmission(starting)
 }
 
 // notingManager learns when each controller has warmed up, which the manager

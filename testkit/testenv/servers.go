@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -36,7 +37,7 @@ for file in $(printf '%s\n' "--cert-dir=$1/" "--data-dir=$1/" | grep -lsF -f - /
 done
 rm -rf "$1"`
 
-func prepareServers(ctx context.Context, env *envtest.Environment) (*servers, error) {
+func prepareServers(ctx context.Context, env *envtest.Environment, timeout time.Duration) (*servers, error) {
 	api := env.ControlPlane.GetAPIServer()
 	env.ControlPlane.Etcd = cmp.Or(env.ControlPlane.Etcd, &envtest.Etcd{})
 	etcd := env.ControlPlane.Etcd
@@ -71,7 +72,10 @@ func prepareServers(ctx context.Context, env *envtest.Environment) (*servers, er
 		api.Configure().Set(grace, "1s")
 	}
 	if os.Getenv("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT") == "" {
-		env.ControlPlaneStartTimeout = cmp.Or(env.ControlPlaneStartTimeout, startTimeout)
+		env.ControlPlaneStartTimeout = cmp.Or(env.ControlPlaneStartTimeout, timeout)
+	}
+	if os.Getenv("KUBEBUILDER_CONTROLPLANE_STOP_TIMEOUT") == "" {
+		env.ControlPlaneStopTimeout = cmp.Or(env.ControlPlaneStopTimeout, timeout)
 	}
 	var attached io.Writer
 	if env.AttachControlPlaneOutput || os.Getenv("KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT") == "true" {

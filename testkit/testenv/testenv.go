@@ -24,9 +24,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flakekit/flakekit/internal/assets"
+	"github.com/flakekit/flakekit/internal/patience"
 )
-
-const startTimeout = time.Minute
 
 // Options say what to start. The zero value is a control plane and a client.
 type Options struct {
@@ -59,7 +58,8 @@ type Env struct {
 	// Environment is the started envtest environment. Its Config is not wrapped.
 	Environment *envtest.Environment
 
-	stop func() error
+	timeout time.Duration // for each step of the start
+	stop    func() error
 }
 
 // Start returns when the CRDs are served, the webhooks answer and the manager's
@@ -68,7 +68,11 @@ type Env struct {
 //
 // It never uses an existing cluster, unless Options.Environment says so.
 func Start(ctx context.Context, opts Options) (*Env, error) {
-	e := &Env{Environment: cmp.Or(opts.Environment, &envtest.Environment{})}
+	factor, err := patience.FromEnv()
+	if err != nil {
+		return nil, fmt.Errorf("testenv: %w", err)
+	}
+	e := &Env{Environment: cmp.Or(opts.Environment, &envtest.Environment{}), timeout: factor.Of(time.Minute)}
 	var stops []func() error
 	e.stop = sync.OnceValue(func() error {
 		var err error
@@ -92,7 +96,8 @@ func (e *Env) start(ctx context.Context, opts Options, onStop func(func() error)
 	env.Scheme = cmp.Or(opts.Scheme, env.Scheme, scheme.Scheme)
 	env.CRDDirectoryPaths = append(env.CRDDirectoryPaths, opts.CRDs...)
 	env.ErrorIfCRDPathMissing = true
-	env.CRDInstallOptions.MaxTime = cmp.Or(env.CRDInstallOptions.MaxTime, startTimeout)
+	env.CRDInstallOptions.MaxTime = cmp.Or(env.CRDInstallOptions.MaxTime, e.timeout)
+	env.WebhookInstallOptions.MaxTime = cmp.Or(env.WebhookInstallOptions.MaxTime, e.timeout)
 	env.UseExistingCluster = cmp.Or(env.UseExistingCluster, new(bool))
 	for _, path := range env.CRDDirectoryPaths {
 		if _, err := os.Stat(path); err != nil {
@@ -102,7 +107,7 @@ func (e *Env) start(ctx context.Context, opts Options, onStop func(func() error)
 	}
 	explain := func(err error) error { return err }
 	if !*env.UseExistingCluster {
-		servers, err := prepareServers(ctx, env)
+		servers, err := prepareServers(ctx, env, e.timeout)
 		if err != nil {
 			return err
 		}

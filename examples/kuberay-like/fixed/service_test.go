@@ -4,9 +4,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest/komega"
 
 	"github.com/flakekit/flakekit/examples/kuberay-like/api/v1alpha1"
 	"github.com/flakekit/flakekit/examples/kuberay-like/internal/fixture"
@@ -15,50 +15,46 @@ import (
 
 var _ = Describe("a service", func() {
 	var service *v1alpha1.ComputeService
+	var front *corev1.Service
 	var first string
-	pending := func() (string, error) {
-		err := getResourceFunc(service)()
-		return service.Status.PendingCluster, err
+	awaitPending := func() string {
+		GinkgoHelper()
+		Eventually(komega.Object(service)).Should(And(testkit.HaveObservedGeneration(), HaveField("Status.PendingCluster", Not(BeEmpty()))))
+		return service.Status.PendingCluster
 	}
-	served := func() (string, error) {
-		var front corev1.Service
-		err := k8sClient.Get(ctx, client.ObjectKeyFromObject(service), &front)
-		return front.Spec.Selector[v1alpha1.ClusterLabel], err
+	pointTo := func(cluster string) OmegaMatcher {
+		return HaveField("Spec.Selector", HaveKeyWithValue(v1alpha1.ClusterLabel, cluster))
 	}
 
 	BeforeEach(func() {
 		service = fixture.Service(namespace)
-		Expect(k8sClient.Create(ctx, service)).To(Succeed())
-		Eventually(pending).ShouldNot(BeEmpty())
-		first = service.Status.PendingCluster
+		front = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: service.Name}}
+		Expect(testkit.Create(ctx, env.Client, service)).To(Succeed())
+		first = awaitPending()
 		startPods(first)
-		// Traffic moves a moment before the status says so.
-		Eventually(served).Should(Equal(first))
+		Eventually(komega.Object(front)).Should(pointTo(first))
 	})
 
 	It("scales its cluster in place", func() {
-		Expect(testkit.Update(ctx, k8sClient, service, func() error {
+		Expect(testkit.Update(ctx, env.Client, service, func() error {
 			service.Spec.Cluster.WorkerGroups[0].Replicas = ptr.To[int32](4)
 			return nil
 		})).To(Succeed())
-		Eventually(pods(first, fixture.Group)).Should(HaveLen(4))
-		Expect(served()).To(Equal(first))
+		awaitPods(4, first, fixture.Group)
+		Expect(fetch(front)()).To(pointTo(first))
 	})
 
 	It("switches to a new image with no downtime", func() {
-		Eventually(pending).Should(BeEmpty())
-		Expect(testkit.Update(ctx, k8sClient, service, func() error {
+		Eventually(fetch(service)).Should(testkit.HaveCondition(v1alpha1.Ready, "True"))
+		Expect(testkit.Update(ctx, env.Client, service, func() error {
 			service.Spec.Cluster.Image = "compute:2"
 			return nil
 		})).To(Succeed())
-		Eventually(pending).ShouldNot(BeEmpty())
-		second := service.Status.PendingCluster
-		Expect(served()).To(Equal(first), "the new cluster isn't ready yet")
+		second := awaitPending()
+		Expect(fetch(front)()).To(pointTo(first), "the new cluster isn't ready yet")
 
 		startPods(second)
-		Eventually(served).Should(Equal(second))
-		Eventually(func() error {
-			return k8sClient.Get(ctx, client.ObjectKey{Namespace: namespace, Name: first}, &v1alpha1.ComputeCluster{})
-		}).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+		Eventually(fetch(front)).Should(pointTo(second))
+		Eventually(fetch(&v1alpha1.ComputeCluster{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: first}})).Should(testkit.BeGone())
 	})
 })

@@ -1,4 +1,4 @@
-// This suite has the scenarios of ../flaky, with every write made through testkit.
+// This suite has the scenarios of ../flaky, written with testkit.
 package fixed
 
 import (
@@ -8,10 +8,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest/komega"
 
 	"github.com/flakekit/flakekit/examples/kuberay-like/controllers"
 	"github.com/flakekit/flakekit/examples/kuberay-like/internal/fixture"
@@ -21,56 +19,24 @@ import (
 
 var (
 	ctx       = context.Background()
-	k8sClient client.Client
+	env       *testenv.Env
 	namespace string
 )
 
 func TestOperator(t *testing.T) {
 	RegisterFailHandler(Fail)
-	SetDefaultEventuallyTimeout(30 * time.Second)
+	SetDefaultEventuallyTimeout(testkit.Timeout(30 * time.Second))
 	RunSpecs(t, "fixed")
 }
 
 var _ = BeforeSuite(func() {
 	ctrl.SetLogger(GinkgoLogr)
-	env, err := testenv.Start(ctx, testenv.Options{
-		CRDs: []string{"../crds"}, Scheme: fixture.Scheme(), Setup: controllers.Setup, WrapClient: fixture.Injector.Wrap,
-	})
+	var err error
+	env, err = testenv.Start(ctx, testenv.Options{CRDs: []string{"../crds"}, Scheme: fixture.Scheme(), Setup: controllers.Setup, WrapClient: fixture.Injector.Wrap})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(env.Stop)
-	k8sClient = env.Client
+	komega.SetClient(env.Client)
 })
 
-var _ = BeforeEach(func() {
-	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
-	Expect(k8sClient.Create(ctx, ns)).To(Succeed())
-	namespace = ns.Name
-	fixture.ConflictOnDemand()
-})
-
-func getResourceFunc(obj client.Object) func() error {
-	return testkit.GetResourceFunc(ctx, k8sClient, client.ObjectKeyFromObject(obj), obj)
-}
-
-func pods(cluster string, group ...string) func() ([]corev1.Pod, error) {
-	return func() ([]corev1.Pod, error) {
-		var list corev1.PodList
-		err := k8sClient.List(ctx, &list, fixture.PodsOf(namespace, cluster, group...)...)
-		return list.Items, err
-	}
-}
-
-// startPods does the kubelet's part, for a head and three workers.
-func startPods(cluster string) {
-	GinkgoHelper()
-	Eventually(pods(cluster)).Should(HaveLen(4))
-	all, err := pods(cluster)()
-	Expect(err).NotTo(HaveOccurred())
-	for _, pod := range all {
-		Expect(testkit.UpdateStatus(ctx, k8sClient, &pod, func() error {
-			pod.Status.Phase = corev1.PodRunning
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-			return nil
-		})).To(Succeed())
-	}
-}
+var _ = BeforeEach(func() { namespace = testkit.Namespace(GinkgoT(), env.Config) })
+var _ = BeforeEach(fixture.ConflictOnDemand)
