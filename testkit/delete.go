@@ -4,6 +4,7 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -26,13 +27,10 @@ func Delete(ctx context.Context, c client.Client, obj client.Object, opts ...Del
 	}
 	return o.repeat(func() error {
 		if only.UID == nil {
-			found, err := o.peek()
-			if o.cacheMissed(err) {
-				return again{err}
-			} else if err != nil {
+			uid, err := o.currentUID()
+			if err != nil {
 				return err
 			}
-			uid := found.GetUID()
 			only.UID = &uid
 		}
 		err := o.write(func(ctx context.Context) error { return c.Delete(ctx, obj, request, only) })
@@ -44,4 +42,13 @@ func Delete(ctx context.Context, c client.Client, obj client.Object, opts ...Del
 		}
 		return err
 	})
+}
+
+// currentUID doesn't take a cache's word that there is no such object.
+func (o *objectCall) currentUID() (types.UID, error) {
+	found, err := o.peek()
+	if o.cacheMissed(err) {
+		return "", again{err}
+	}
+	return found.GetUID(), err
 }

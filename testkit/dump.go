@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -80,9 +83,7 @@ func secretsOf(objects []unstructured.Unstructured) *strings.Replacer {
 		data, _, _ := unstructured.NestedStringMap(secret.Object, "data")
 		for key, encoded := range data {
 			plain, _ := base64.StdEncoding.DecodeString(encoded)
-			if trimmed := strings.TrimSpace(string(plain)); len(trimmed) >= shortestSought {
-				values = append(values, encoded, trimmed)
-			}
+			values = append(values, spellings(string(plain))...)
 			data[key] = hidden
 		}
 		_ = unstructured.SetNestedStringMap(secret.Object, data, "data")
@@ -99,6 +100,23 @@ func secretsOf(objects []unstructured.Unstructured) *strings.Replacer {
 		pairs = append(pairs, value, hidden)
 	}
 	return strings.NewReplacer(pairs...)
+}
+
+// spellings returns the forms in which a controller may have copied a value: as it
+// is, encoded, quoted, in a URL, or line by line with new indentation.
+func spellings(value string) []string {
+	var forms []string
+	for _, text := range append(strings.Split(value, "\n"), value) {
+		if text = strings.TrimSpace(text); len(text) >= shortestSought {
+			inJSON, _ := json.Marshal(text)
+			inGo := strconv.Quote(text)
+			forms = append(forms, text, string(inJSON[1:len(inJSON)-1]), inGo[1:len(inGo)-1], url.QueryEscape(text), url.PathEscape(text), url.User(text).String())
+		}
+	}
+	if forms != nil {
+		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value)))
+	}
+	return forms
 }
 
 // scrub works on the JSON value, before YAML could fold or escape a secret.

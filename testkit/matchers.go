@@ -29,15 +29,16 @@ func Fetch(ctx context.Context, c client.Reader, obj client.Object) func() (clie
 		now := blank(obj)
 		err := c.Get(ctx, client.ObjectKeyFromObject(obj), now)
 		if apierrors.IsNotFound(err) || err == nil && obj.GetUID() != "" && now.GetUID() != obj.GetUID() {
-			return &gone{what: name(obj)}, nil
+			return &gone{&metav1.PartialObjectMetadata{}, name(obj)}, nil
 		}
 		return now, err
 	}
 }
 
-// gone stands in for an object that doesn't exist.
+// gone stands in for an object that doesn't exist. It has no fields that
+// HaveField could find empty.
 type gone struct {
-	metav1.PartialObjectMetadata
+	client.Object
 	what string
 }
 

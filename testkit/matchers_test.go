@@ -58,5 +58,6 @@ func TestFetch(t *testing.T) {
 	r.Consistently(fetch, "50ms").Should(testkit.BeGone())
 
 	missing, _ := fetch()
+	r.Expect(HaveField("Finalizers", BeEmpty()).Match(missing)).Error().To(HaveOccurred())
 	r.Expect(testkit.HaveFinalizer("f").Match(missing)).Error().To(MatchError("ConfigMap " + cm.Namespace + "/sample doesn't exist, so it can't be checked to have the finalizer f"))
 }

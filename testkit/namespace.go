@@ -162,16 +162,19 @@ func (s *sweeper) empty(ctx context.Context, kinds []schema.GroupVersionKind) (s
 	var held []string
 	for i := 0; i < len(objects) && err == nil; i++ {
 		obj := &objects[i]
-		held = append(held, name(obj)+": "+whyPresent(obj))
+		why := whyPresent(obj)
+		var err error
 		if obj.GetDeletionTimestamp() == nil || ptr.Deref(obj.GetDeletionGracePeriodSeconds(), 0) > 0 {
 			err = s.client.Delete(ctx, obj, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
 		} else if kept := slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool { return slices.Contains(abandonedFinalizers, f) }); len(kept) < len(obj.GetFinalizers()) {
 			obj.SetFinalizers(kept)
 			err = s.client.Update(ctx, obj)
 		}
-		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-			err = nil // The next round will see.
+		// A webhook may refuse until other objects are gone, so the next round tries again.
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			why = err.Error()
 		}
+		held = append(held, name(obj)+": "+why)
 	}
 	const shown = 20
 	return strings.Join(held[:min(len(held), shown)], "; "), err

@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -119,7 +121,8 @@ func TestAFailedSpecGainsObjectsAndEventsButNoSecret(t *testing.T) {
 	secret := &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"password": password, "pin": "z9!"}}
 	secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: old}
 	ts.Create(t, secret)
-	ts.Create(t, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"url": "db://me:" + password + "@host", "colour": "green"}})
+	ts.Create(t, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"url": "db://me:" + password + "@host", "colour": "green",
+		"quoted": strconv.Quote(password), "escaped": url.QueryEscape(password)}})
 	ts.Create(t, &corev1.Event{ObjectMeta: meta, Type: "Warning", Reason: "Refused", Message: "bad login " + password,
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: meta.Namespace, Name: "web"}})
 

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -50,7 +51,8 @@ func await(ctx context.Context, what string, look func(context.Context) (seen st
 			return nil
 		case err == nil:
 			last = seen
-		case ctx.Err() == nil && !isTransient(err):
+		// client-go's rate limiter gives up a little before the deadline.
+		case ctx.Err() == nil && !isTransient(err) && !strings.Contains(err.Error(), "would exceed context deadline"):
 			return fmt.Errorf("testkit: waiting for %s: %w", what, err)
 		case last == "nothing":
 			last = err.Error()
@@ -73,11 +75,11 @@ func DeleteAndWait(ctx context.Context, c client.Client, obj client.Object, opts
 	}
 	target := clone(obj)
 	if target.GetUID() == "" {
-		found, err := o.peek()
-		if err != nil {
+		var uid types.UID
+		if err := o.repeat(func() (err error) { uid, err = o.currentUID(); return err }); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		target.SetUID(found.GetUID())
+		target.SetUID(uid)
 	}
 	// No garbage collector runs in envtest, so an object that waits for one never goes.
 	opts = append([]DeleteOption{DeleteWith(client.PropagationPolicy(metav1.DeletePropagationBackground))}, opts...)
@@ -106,6 +108,9 @@ func whyPresent(obj metav1.Object) string {
 
 // WaitForCache waits until cache, such as a manager's GetCache(), has obj at its
 // resourceVersion or a later one. Call it with the object that a write returned.
+//
+// obj must have the form in which the controller reads it. A cache keeps typed,
+// unstructured and metadata-only objects apart, and each may lag on its own.
 func WaitForCache(ctx context.Context, cache client.Reader, obj client.Object) error {
 	if isNil(obj) || obj.GetResourceVersion() == "" {
 		return errors.New("testkit: WaitForCache needs the object that a write returned, with its resourceVersion")

@@ -49,10 +49,16 @@ func (e *Env) startManager(ctx context.Context, cfg *rest.Config, opts Options, 
 	}()
 	onStop(func() error {
 		stop()
-		if err := <-done; err != nil {
-			return fmt.Errorf("testenv: the manager failed: %w", err)
+		select {
+		case err := <-done:
+			if err != nil {
+				return fmt.Errorf("testenv: the manager failed: %w", err)
+			}
+			return nil
+		case <-time.After(max(e.timeout, 2**o.GracefulShutdownTimeout)):
+			// A manager whose caches never synced ignores its context.
+			return errors.New("testenv: the manager didn't stop")
 		}
-		return nil
 	})
 
 	for _, ready := range append(noting.warm(), mgr.Elected()) {

@@ -62,13 +62,21 @@ func TestStartWaitsForCachesAndWebhooks(t *testing.T) {
 	g.Expect(slow.Events()).To(HaveEach(HaveField("Caller", ci.Controller)), "the test's config is not wrapped")
 
 	// The usual set-up starts the manager in a goroutine and goes on.
-	injector.Inject(t, ci.Rule{Fault: ci.Gate(), Resource: "secrets"})
+	gate := injector.Inject(t, ci.Rule{Fault: ci.Gate(), Resource: "secrets"})
 	usual, err := manager.New(injector.Wrap(rest.CopyConfig(env.Config)), manager.Options{Metrics: server.Options{BindAddress: "0"}})
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(synced(t.Context(), usual)).To(BeFalse())
-	go func() { _ = usual.Start(t.Context()) }()
-	g.Eventually(injector.Events, patience).Should(ContainElement(HaveField("Fault", "gate")))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	done := make(chan error)
+	go func() { done <- usual.Start(ctx) }()
+	g.Eventually(gate, patience).Should(ci.HaveFired())
 	g.Expect(synced(t.Context(), usual)).To(BeFalse())
+
+	gate.Remove()
+	<-usual.Elected()
+	stop()
+	g.Expect(<-done).To(Succeed())
 }
 
 // BenchmarkStop sets Stop, with a manager's watch open, beside envtest's own with
