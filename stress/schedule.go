@@ -190,7 +190,7 @@ func (s *scheduler) showProgress() {
 	if s.Runs > 0 || s.stop != "" {
 		p.Planned = s.planned
 	}
-	if t.attempts > 0 && p.Planned > 0 {
+	if t.attempts > t.troubled && p.Planned > 0 {
 		// Runs under way count for the part of a usual run that they have behind them.
 		usual := t.seconds / float64(t.attempts)
 		progress, longest := float64(t.attempts-t.troubled), 0.0
