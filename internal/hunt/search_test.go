@@ -126,12 +126,12 @@ func TestSearchWithNoise(t *testing.T) {
 	for seed := range uint64(seeds) {
 		got := verdicts(t, seed, 0.05)
 		for _, m := range models {
-			switch verdict := got[m.name]; {
-			case verdict == m.want:
+			switch got[m.name] {
+			case m.want:
 				right++
-			case verdict == stress.Racy:
+			case stress.Racy:
 				t.Errorf("seed %d: a false alarm for %q", seed, m.name)
-			case verdict == stress.Sound:
+			case stress.Sound:
 				t.Errorf("seed %d: %q is called sound", seed, m.name)
 			}
 		}

@@ -4,6 +4,7 @@ package jsonl
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -34,7 +35,7 @@ func (f *Follower[T]) Next() ([]*T, error) {
 	lines := bufio.NewReader(io.NewSectionReader(file, f.offset, maxSize))
 	for {
 		line, err := lines.ReadBytes('\n')
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return values, nil
 		}
 		value := new(T)

@@ -79,7 +79,7 @@ func huntHeadline(r *stress.Report) string {
 }
 
 func huntEffort(r *stress.Report) string {
-	return fmt.Sprintf("%.0fs, for %d controls and %d trials", r.Hunt.Seconds, r.Runs, r.Hunt.Trials)
+	return fmt.Sprintf("%.0fs; controls: %d, trials: %d", r.Hunt.Seconds, r.Runs, r.Hunt.Trials)
 }
 
 func (t Terminal) hunt(r *stress.Report) {
