@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -59,4 +61,23 @@ func FuzzParseRule(f *testing.F) {
 			add(t, &Engine{}, rule)
 		}
 	})
+}
+
+// BenchmarkTrace sets a traced update of a 10 KB object beside a bare one.
+func BenchmarkTrace(b *testing.B) {
+	object := `{"metadata":{"name":"a","uid":"1","resourceVersion":"1"},"spec":"` + strings.Repeat("x", 10000) + `"}`
+	bare := stub(func(*http.Request) io.ReadCloser { return io.NopCloser(strings.NewReader(object)) })
+	trace, err := os.Create(filepath.Join(b.TempDir(), "trace"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer trace.Close()
+	for name, transport := range map[string]http.RoundTripper{"bare": bare, "traced": newProbe(Plan{}, trace).wrap(bare)} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				req, _ := http.NewRequest("PUT", "https://127.0.0.1/api/v1/nodes/a", strings.NewReader(object))
+				_, _ = transport.RoundTrip(req)
+			}
+		})
+	}
 }
