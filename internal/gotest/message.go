@@ -35,6 +35,7 @@ func (f Failure) Gist() string {
 // Labels of the causes that other packages act on.
 const (
 	CauseConflict     = "409 conflict: the object changed between the read and the write"
+	CauseWait         = "a wait timed out"
 	CausePort         = "a port was already in use"
 	CauseControlPlane = "the control plane didn't start"
 )
@@ -55,7 +56,7 @@ var causes = []struct {
 	{"a webhook didn't answer", regexp.MustCompile(`failed calling webhook`)},
 	{"404 not found: read too early, or from a stale cache", regexp.MustCompile(`\\?" not found`)},
 	{"a connection was refused", regexp.MustCompile(`connection refused`)},
-	{"a wait timed out", regexp.MustCompile(`^Timed out after \d|context deadline exceeded`)},
+	{CauseWait, regexp.MustCompile(`^Timed out after \d|context deadline exceeded`)},
 }
 
 // Cause returns a label for a well-known message, or "".

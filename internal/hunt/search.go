@@ -141,6 +141,9 @@ func (s *search) alone(ctx context.Context, targets ...fault.Target) ([]outcome,
 		group.Go(func() error {
 			// A natural flake may come before the write, and hide it.
 			for try := 0; try < tries && outcomes[i].state <= unreached; try++ {
+				if try > 0 && target.After != nil && timedOut(outcomes[i].trace) {
+					break // Holding the rival has used up an earlier wait, and would again.
+				}
 				t, err := s.trial(ctx, []fault.Target{target}, func(t *trace) bool { return s.judge(t, target).state != pending })
 				if err != nil {
 					return err
@@ -151,6 +154,12 @@ func (s *search) alone(ctx context.Context, targets ...fault.Target) ([]outcome,
 		})
 	}
 	return outcomes, group.Wait()
+}
+
+func timedOut(t *trace) bool {
+	return slices.ContainsFunc(t.events, func(e gotest.Event) bool {
+		return e.Failure != nil && gotest.Cause(e.Failure.Message) == gotest.CauseWait
+	})
 }
 
 // decide asks the two questions: does the path cope with a conflict, and can it
@@ -173,10 +182,13 @@ func (s *search) decide(ctx context.Context, p *path, forced outcome) (ruling, e
 		return withoutFailure(forced), nil
 	}
 
-	doubt, tested := "", false
+	doubt, tested, hurt := "", false, false
 	for i, way := range ways {
 		if i > 0 && way.After == nil && tested {
 			break // The earlier ways have held the test's write too.
+		}
+		if hurt && way.After != nil {
+			continue // Holding the rival for longer would hurt more.
 		}
 		if s.skip(p) {
 			return ruling{verdict: stress.Unguarded}, nil
@@ -186,6 +198,7 @@ func (s *search) decide(ctx context.Context, p *path, forced outcome) (ruling, e
 			return ruling{}, err
 		}
 		raced := outcomes[0]
+		hurt = raced.state == unreached
 		if tested = tested || raced.state == noOverlap; raced.state == coped {
 			return sound(raced), nil
 		} else if raced.state != failed {

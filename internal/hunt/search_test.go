@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -138,5 +139,29 @@ func TestSearchWithNoise(t *testing.T) {
 	}
 	if all := seeds * len(models); right < all*95/100 {
 		t.Errorf("only %d verdicts of %d are right", right, all)
+	}
+}
+
+// impatientSuite's earlier spec times out whenever a rival is held.
+type impatientSuite struct {
+	fakeSuite
+	held atomic.Int32
+}
+
+func (s *impatientSuite) trial(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, error) {
+	if targets[0].After == nil {
+		return s.fakeSuite.trial(ctx, targets, enough)
+	}
+	s.held.Add(1)
+	return &trace{ended: true, events: []gotest.Event{{Failed: true, Failure: &gotest.Failure{Message: "Timed out after 3.000s."}}}}, nil
+}
+
+func TestHoldingThatHurtsIsTriedOnce(t *testing.T) {
+	suite := &impatientSuite{fakeSuite: fakeSuite{played: map[string]uint64{}}}
+	s := search{runner: suite, stall: time.Hour, natural: func(gotest.Failure) (bool, bool) { return false, false }, skip: func(*path) bool { return false }}
+	p := &path{key: "races", write: &fault.Record{}, rivals: []string{"rival"}, near: &fault.Occurrence{Path: "near"}, far: &fault.Occurrence{Path: "far"}}
+	var got stress.SiteVerdict
+	if err := s.run(t.Context(), []*path{p}, func(_ *path, r ruling) { got = r.verdict }); err != nil || got != stress.Racy || suite.held.Load() != 1 {
+		t.Errorf("%s after %d trials that held the rival; %v", got, suite.held.Load(), err)
 	}
 }
