@@ -8,12 +8,44 @@ type Hunt struct {
 	Strict bool     `json:"strict,omitempty"`
 	// Dir is where the hunt's packages were resolved.
 	Dir string `json:"dir"`
-	// Trials counts the runs with a fault. Seconds is the time that they and the
-	// controls took.
-	Trials  int     `json:"trials"`
-	Seconds float64 `json:"seconds"`
+	// Trials counts the runs after the first controls. Seconds is the time that all took.
+	Trials        int     `json:"trials"`
+	Seconds       float64 `json:"seconds"`
+	BudgetSeconds float64 `json:"budgetSeconds"`
 	// Sites holds each line at which a test writes with a resourceVersion.
 	Sites []Site `json:"sites"`
+	// Delays holds the planned trials with timing faults, the most promising first.
+	Delays      []DelayTrial  `json:"delays"`
+	Unconfirmed []Unconfirmed `json:"unconfirmed"`
+}
+
+// DelayTrial is a run of a whole package under one timing fault.
+type DelayTrial struct {
+	Package string `json:"package"`
+	Fault   string `json:"fault"`
+	// When says what is delayed, such as "Pod events reach the cache 300 ms late".
+	When string `json:"when"`
+	Done bool   `json:"done"`
+	// Reason says why it isn't done, unless the hunt just ended first.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Unconfirmed is a failure that came under a delay, but was not shown to follow from it.
+type Unconfirmed struct {
+	Fault    string `json:"fault"`
+	Package  string `json:"package"`
+	Test     string `json:"test"`
+	Location string `json:"location"`
+	Message  string `json:"message"`
+	// When is as in DelayTrial.
+	When   string `json:"when"`
+	Reason string `json:"reason"`
+	// The counts are as in Finding and Timing.
+	Failures        int    `json:"failures"`
+	Trials          int    `json:"trials"`
+	ControlFailures int    `json:"controlFailures"`
+	Controls        int    `json:"controls"`
+	Log             string `json:"log"`
 }
 
 // Site is a line at which a test writes, and the verdict on it.
@@ -41,12 +73,14 @@ const (
 
 // Finding is a failure that flakekit hunt made happen, and confirmed.
 type Finding struct {
-	ID      string   `json:"id"`
-	Fault   string   `json:"fault"`
-	Package string   `json:"package"`
-	Test    string   `json:"test"`
-	Site    string   `json:"site"`
-	Rivals  []string `json:"rivals"`
+	ID      string `json:"id"`
+	Fault   string `json:"fault"`
+	Package string `json:"package"`
+	Test    string `json:"test"`
+	// Site is the write that loses a conflict, or the line that fails under a delay.
+	// Rivals are the controller's lines that have a part in that.
+	Site   string   `json:"site"`
+	Rivals []string `json:"rivals"`
 	// Callers are the lines that reach Site, if it is in a helper.
 	Callers []string `json:"callers,omitempty"`
 	// Forced is set if only an artificial conflict failed it, under --strict.
@@ -56,9 +90,12 @@ type Finding struct {
 	// Location and Message are those of the test's failure.
 	Location string `json:"location"`
 	Message  string `json:"message"`
-	// Failures counts the trials with that failure, of the Trials with the conflict.
+	// Failures counts the trials with that failure, of the Trials with the fault.
 	Failures int `json:"failures"`
 	Trials   int `json:"trials"`
+
+	// Timing is set unless the fault is a conflict.
+	Timing *Timing `json:"timing,omitempty"`
 
 	Fix      string `json:"fix"`
 	Log      string `json:"log"`
@@ -67,15 +104,35 @@ type Finding struct {
 	Recipe json.RawMessage `json:"recipe"`
 }
 
-// Step is a request for a finding's object.
+// Timing is the delay under which a finding's test fails.
+type Timing struct {
+	// Kinds are those whose events or writes are delayed, and Sites the lines of the writes.
+	Kinds []string `json:"kinds"`
+	Sites []string `json:"sites,omitempty"`
+	// Millis is the delay that the finding was confirmed with, and LeastMillis
+	// about the shortest that fails the test.
+	Millis      int64 `json:"millis"`
+	LeastMillis int64 `json:"leastMillis"`
+	// ControlFailures counts the same failure in the Controls, which had no delay.
+	ControlFailures int `json:"controlFailures"`
+	Controls        int `json:"controls"`
+	// Cause is what the trace shows of the reason.
+	Cause string `json:"cause"`
+	// OperatorBug says how the controller misbehaved, if it did.
+	OperatorBug string `json:"operatorBug,omitempty"`
+}
+
+// Step is a request, or other event, on the way to a finding's failure.
 type Step struct {
 	// Millis counts from the first step.
 	Millis float64 `json:"millis"`
 	// Rival is set if it isn't the test's own.
 	Rival bool   `json:"rival,omitempty"`
 	Site  string `json:"site"`
-	// Action is such as "update status", and Result such as "version 12".
-	Action  string `json:"action"`
-	Result  string `json:"result"`
-	Refused bool   `json:"refused,omitempty"`
+	// Action is such as "status update", and Result such as "version 12".
+	Action string `json:"action"`
+	Result string `json:"result"`
+	// Refused marks the step that fails, and Delayed the one that flakekit held up.
+	Refused bool `json:"refused,omitempty"`
+	Delayed bool `json:"delayed,omitempty"`
 }

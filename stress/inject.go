@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -38,13 +36,6 @@ func (s *scheduler) build(ctx context.Context, builder gotest.Builder, p *gotest
 		l.runner, err = builder.Build(ctx, p)
 	}
 	return l, err
-}
-
-func (c Campaign) checkFits(packages []*gotest.Package) error {
-	if c.instrumented() && !slices.ContainsFunc(packages, instrument.Fits) {
-		return fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(c.Packages, " "))
-	}
-	return nil
 }
 
 // runProbed runs a binary that has the engine, and notes what its trace shows.

@@ -60,28 +60,20 @@ func (j *job) execute(ctx context.Context, s *scheduler) {
 	}
 	j.folder = path.Join(outdir.Runs, name)
 	folder := filepath.Join(s.Out, j.folder)
-	if j.err = os.MkdirAll(folder, 0o755); j.err != nil {
-		return
-	}
-	scratch, env, err := s.box.Enter(folder)
-	if j.err = err; err != nil {
-		return
-	}
-	defer sandbox.Remove(scratch)
-	log, err := outdir.NewLog(filepath.Join(folder, outdir.LogName))
+	room, err := s.box.Enter(folder)
 	if j.err = err; err != nil {
 		return
 	}
 	run := gotest.Run{
-		Family: s.family, Scratch: scratch, Env: env, Args: s.Args, Seed: j.seed, Shuffle: s.Shuffle,
-		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: log, Started: j.gauge.Measure,
+		Family: s.family, Scratch: room.Scratch, Env: room.Env, Args: s.Args, Seed: j.seed, Shuffle: s.Shuffle,
+		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: room.Log, Started: j.gauge.Measure,
 	}
 	if j.lane.probed != nil {
 		j.result, err = j.runProbed(ctx, s.Campaign, run, folder)
 	} else {
 		j.result, err = j.lane.runner.Run(ctx, run)
 	}
-	if j.err = errors.Join(err, log.Close()); j.err == nil && j.result.Dump != "" {
+	if j.err = errors.Join(err, room.Leave()); j.err == nil && j.result.Dump != "" {
 		j.err = os.WriteFile(filepath.Join(folder, dumpName), []byte(j.result.Dump), 0o644)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/assets"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/machine"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/internal/proc"
@@ -105,8 +106,8 @@ func nothingRan(r *Report) error {
 func (s *scheduler) preparePackages(ctx context.Context, h *header) error {
 	options := gotest.Options{Dir: s.Dir, Tags: s.Tags, Race: s.Race}
 	listing, err := gotest.List(ctx, options, s.Packages)
-	if err == nil {
-		err = s.checkFits(listing.Packages)
+	if err == nil && s.instrumented() {
+		_, err = instrument.Fitting(listing.Packages, s.Packages)
 	}
 	if err != nil {
 		return err

@@ -25,8 +25,8 @@ import (
 )
 
 // For each common cause of flakes, the usual code fails under a fault and the kit's
-// passes under the same one. The faults don't depend on timing: what is slow stays
-// held until the test is seen to wait for it.
+// passes under the same one. No outcome depends on the machine's speed: what is slow
+// stays held until the test is seen to wait for it, or for longer than its timeout.
 //
 // An update with no retry, and a retry that can't work, are in conflictinjector's
 // TestUnderOneConflict. A cache or webhook that isn't ready is in testenv's tests.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,42 +15,76 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
+// Outside these, a delay is lost in the noise, or fails any test.
+const shortestDelay, longestDelay = 10 * time.Millisecond, 10 * time.Second
+
 func newHunt() *cobra.Command {
 	var flags suiteFlags
-	var faults []string
-	var strict bool
+	var c hunt.Config
 	cmd := &cobra.Command{
 		Use:   "hunt [flags] PACKAGES [-- TEST BINARY FLAGS]",
-		Short: "Find the writes at which tests race with their controllers",
+		Short: "Find the lines at which tests race with their controllers",
 		Long: `Builds the tests with flakekit's fault engine inside, with no change to your code,
-go.mod or module cache. It traces them, and asks of each line at which a test
-writes an object that someone else writes too: does it cope with a conflict, and
-can it really lose? A line that fails both, three times, is a finding.
+go.mod or module cache, and makes rare failures happen:
 
-A comment "//flakekit:ignore REASON" on the line, or above it, accepts a site.`,
-		Example:               "  flakekit hunt ./controllers/...",
+  conflict         a test's write loses to the controller's
+  watch-lag        one kind's events reach the cache late
+  slow-controller  the controller's writes come late
+  slow-test        the test pauses after its writes
+
+A failure is a finding once it has repeated, and has been narrowed to its lines.
+A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
+		Example: `  flakekit hunt ./controllers/...
+  flakekit hunt --faults watch-lag --max-delay 1s --budget 30m ./controllers`,
 		DisableFlagsInUseLine: true,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			for _, fault := range faults {
-				if !strings.EqualFold(strings.TrimSpace(fault), hunt.Conflict) {
-					return fmt.Errorf("--faults %s: this flakekit can hunt only with %s; flakekit run --inject has more faults", fault, hunt.Conflict)
-				}
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if c.Faults, err = knownFaults(c.Faults); err != nil {
+				return err
+			}
+			switch {
+			case c.MaxDelay < shortestDelay || c.MaxDelay > longestDelay:
+				return fmt.Errorf("--max-delay is %v: it must be from %v to %v", c.MaxDelay, shortestDelay, longestDelay)
+			case c.Budget <= 0 && cmd.Flags().Changed("budget"):
+				return errors.New("--budget must be above zero; leave it out for the default")
+			case c.Strict && !slices.Contains(c.Faults, hunt.Conflict):
+				return errors.New("--strict is about conflicts: add conflict to --faults")
 			}
 			config, err := flags.config(cmd, args)
 			if err != nil {
 				return err
 			}
 			return campaign(cmd, config, 0, func(ctx context.Context, config stress.Config) (*stress.Report, error) {
-				return hunt.Run(ctx, hunt.Config{Config: config, Strict: strict})
+				c.Config = config
+				return hunt.Run(ctx, c)
 			})
 		},
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringSliceVar(&faults, "faults", []string{hunt.Conflict}, "the `faults` to hunt with")
-	f.BoolVar(&strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
+	f.StringSliceVar(&c.Faults, "faults", hunt.Faults, "the `faults` to hunt with")
+	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest delay to try")
+	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 6 plain runs, whichever is more)")
+	f.BoolVar(&c.Strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
 	flags.register(cmd)
+	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.Faults, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
+}
+
+// knownFaults takes names as people type them.
+func knownFaults(typed []string) (faults []string, err error) {
+	for _, text := range typed {
+		switch name := strings.ToLower(strings.TrimSpace(text)); {
+		case name == "" || slices.Contains(faults, name):
+		case slices.Contains(hunt.Faults, name):
+			faults = append(faults, name)
+		default:
+			return nil, fmt.Errorf("--faults: a hunt has no fault %q; use %s. flakekit run --inject has more", text, strings.Join(hunt.Faults, ", "))
+		}
+	}
+	if len(faults) == 0 {
+		return nil, errors.New("--faults names none; leave it out to hunt with all")
+	}
+	return faults, nil
 }
 
 func newReplay() *cobra.Command {
@@ -61,8 +96,8 @@ func newReplay() *cobra.Command {
 showing the suite's own output. If you have edited the code, it first finds the
 write again.
 
-It exits 1 if the failure is reproduced, 0 only if the write met a real conflict
-and its test passed, and 3 if it can't tell.`,
+It exits 1 if the failure is reproduced, 0 only if the fault really happened and
+the test passed, and 3 if it can't tell.`,
 		Example: "  flakekit replay .flakekit/latest c1",
 		Args:    operands(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

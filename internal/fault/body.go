@@ -18,31 +18,35 @@ func isProtobuf(mediaType string) bool {
 	return strings.HasPrefix(mediaType, runtime.ContentTypeProtobuf)
 }
 
-// unwrap returns the message inside Kubernetes' protobuf envelope.
-func unwrap(data []byte) []byte {
-	var envelope runtime.Unknown
+// unwrap opens Kubernetes' protobuf envelope.
+func unwrap(data []byte) (envelope runtime.Unknown) {
 	_, _, _ = protobufCodec.Decode(data, nil, &envelope)
-	return envelope.Raw
+	return envelope
 }
 
-// decodeMeta reads the metadata of any object: it is field 1 of every built-in
-// kind. What can't be read is left empty, and the server will say what is wrong.
-func decodeMeta(data []byte, mediaType string) metav1.ObjectMeta {
-	var object metav1.PartialObjectMetadata
+// decodeMeta reads the kind and metadata of any object: that is field 1 of every
+// built-in kind. What can't be read is left empty, and the server will say what is wrong.
+func decodeMeta(data []byte, mediaType string) (object metav1.PartialObjectMetadata) {
 	if isProtobuf(mediaType) {
-		_ = object.Unmarshal(unwrap(data))
+		envelope := unwrap(data)
+		_ = object.Unmarshal(envelope.Raw)
+		object.Kind = envelope.Kind
 	} else if data, err := yaml.ToJSON(data); err == nil {
 		// Stop at the metadata, which comes before a spec that may be large.
 		decoder := json.NewDecoder(bytes.NewReader(data))
 		for _, err := decoder.Token(); err == nil && decoder.More(); {
-			if key, _ := decoder.Token(); key == "metadata" {
+			switch key, _ := decoder.Token(); key {
+			case "metadata":
 				_ = decoder.Decode(&object.ObjectMeta)
-				break
+				return object
+			case "kind":
+				err = decoder.Decode(&object.Kind)
+			default:
+				err = decoder.Decode(new(json.RawMessage))
 			}
-			err = decoder.Decode(new(json.RawMessage))
 		}
 	}
-	return object.ObjectMeta
+	return object
 }
 
 // sentBody is the little that faults need of a request's body.
@@ -66,7 +70,7 @@ func decodeSent(verb string, data []byte, mediaType string) sentBody {
 	case verb == Delete:
 		var options metav1.DeleteOptions
 		if isProtobuf(mediaType) {
-			_ = options.Unmarshal(unwrap(data))
+			_ = options.Unmarshal(unwrap(data).Raw)
 		} else {
 			_ = json.Unmarshal(data, &options)
 		}

@@ -61,7 +61,9 @@ type traits struct {
 type Engine struct {
 	rules atomic.Pointer[[]*Active] // replaced whole, so that requests take no lock
 
-	observe func(Event) // optional
+	// Both are optional.
+	observe func(Event)
+	delay   func(w *watch, arrived time.Time)
 
 	mu      sync.Mutex
 	watches map[*watch]bool

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"net/http"
 	"strings"
 	"time"
 )
@@ -22,6 +23,7 @@ type Plan struct {
 	Rules   []string
 	Seed    int64
 	Targets []Target
+	Delay   *Delay
 }
 
 // How a target's write is made to conflict.
@@ -74,15 +76,22 @@ type Record struct {
 	Goroutine int    `json:"goroutine,omitempty"`
 	Detached  bool   `json:"detached,omitempty"`
 	TestFunc  string `json:"testFunc,omitempty"`
-	N         int    `json:"n,omitempty"` // as in Occurrence
+	// Unwinding is set for the clean-up of a test that has failed.
+	Unwinding bool `json:"unwinding,omitempty"`
+	N         int  `json:"n,omitempty"` // as in Occurrence
+	// During is the spec, or the function of the Go test or subtest, that was running.
+	// Containers are the spec's, for a test's requests.
+	During     string   `json:"during,omitempty"`
+	Containers []string `json:"containers,omitempty"`
 
 	Lock    string `json:"lock,omitempty"` // the resourceVersion that a write insists on
 	Code    int    `json:"code,omitempty"` // 0 if there was no response
+	Kind    string `json:"kind,omitempty"`
 	UID     string `json:"uid,omitempty"`
 	Version string `json:"version,omitempty"`
 
-	// Fault is Force or Race for a target's write, or a rule's fault in a record
-	// of its own. Refused says why it could not be applied.
+	// Fault is Force or Race for a target's write, or a rule's fault or the Delay's
+	// kind in a record of its own. Refused says why it could not be applied.
 	Fault   string `json:"fault,omitempty"`
 	Refused string `json:"refused,omitempty"`
 	Rule    int    `json:"rule,omitempty"` // its place in Plan.Rules, from 1
@@ -95,6 +104,11 @@ func (r *Record) Path() string {
 		lines[i] = f.At
 	}
 	return strings.Join(lines, " < ")
+}
+
+// Succeeded reports whether the server did as r asked.
+func (r *Record) Succeeded() bool {
+	return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices
 }
 
 // Modifies reports whether r changes an object that exists, if it succeeds.

@@ -19,6 +19,8 @@ type probe struct {
 	Plan
 	engine Engine
 	begin  sync.Once
+	tests  tests
+	slow   *slowness // nil with no Delay
 
 	mu       sync.Mutex
 	trace    io.Writer
@@ -60,6 +62,10 @@ func newProbe(plan Plan, trace io.Writer) *probe {
 	p := &probe{Plan: plan, trace: trace, counts: map[string]int{}, attempts: map[attemptKey]int{}, targets: map[string]*target{}}
 	for _, t := range plan.Targets {
 		p.targets[t.Path] = &target{Target: t, release: make(chan struct{})}
+	}
+	if plan.Delay != nil {
+		p.slow = newSlowness(p, *plan.Delay)
+		p.engine.delay = p.slow.lag
 	}
 	p.engine.observe = func(e Event) {
 		r := &Record{Start: e.Time, End: e.Time, Request: e.Request, Fault: e.Rule.Fault.String(), Rule: e.Rule.planned}
@@ -110,10 +116,15 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if target := t.meet(x, r, allowed); target != nil {
 		r.Fault = target.Mode
 		if !allowed {
-			r.Refused = "the server isn't on loopback, and --use-cluster wasn't given"
+			r.Refused = notLoopback
 		} else if err := t.disturb(target, x); err != nil {
 			r.Refused = "the competing write failed: " + err.Error()
 		}
+	}
+	if allowed {
+		t.slow.before(x, r)
+	} else if t.Delay != nil && t.slow.covers(t.Delay.Kind, r) {
+		r.Refused = notLoopback
 	}
 	resp, err := send()
 	if r.End = time.Now(); err == nil {
@@ -122,8 +133,13 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	t.settle(x, r)
 	t.write(r)
+	if allowed && r.Succeeded() {
+		t.slow.after(x, r)
+	}
 	return resp, err
 }
+
+const notLoopback = "the server isn't on loopback, and --use-cluster wasn't given"
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
@@ -149,14 +165,16 @@ func (p *probe) describe(x *exchange) *Record {
 	}
 	if x.Caller == ByTest {
 		r.Goroutine, r.Detached, r.TestFunc = goroutineID(), x.stack.detached, x.stack.testFunc()
+		r.Unwinding = x.stack.has("runtime.Goexit") || x.stack.has("runtime.gopanic")
 	}
+	p.tests.label(x, r)
 	return r
 }
 
 // identify notes which object, at which version, a response holds.
 func (p *probe) identify(x *exchange, r *Record, resp *http.Response) {
 	wanted := x.Modifies() || x.Verb == Create && x.Subresource == "" || x.Verb == Get && x.Caller == ByTest && x.Name != "" && x.Subresource == ""
-	if !wanted || resp.StatusCode < http.StatusOK || resp.StatusCode >= http.StatusMultipleChoices {
+	if !wanted || !r.Succeeded() {
 		return
 	}
 	data, err := io.ReadAll(resp.Body)
@@ -165,6 +183,9 @@ func (p *probe) identify(x *exchange, r *Record, resp *http.Response) {
 		resp.Body = io.NopCloser(io.MultiReader(resp.Body, failingReader{err}))
 	}
 	meta := decodeMeta(data, resp.Header.Get("Content-Type"))
+	if x.Subresource == "" {
+		r.Kind = meta.Kind
+	}
 	if r.UID, r.Version = string(meta.UID), meta.ResourceVersion; r.Name == "" {
 		r.Name = meta.Name
 	}

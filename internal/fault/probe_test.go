@@ -35,6 +35,18 @@ func TestProbeInjectsOnlyOnLoopback(t *testing.T) {
 	}
 }
 
+func TestProbeDelaysOnlyOnLoopback(t *testing.T) {
+	for host, want := range map[string]string{"localhost": `"fault":"slow-test"`, "cluster.invalid": "isn't on loopback"} {
+		var trace bytes.Buffer
+		plan := Plan{ModuleDir: "/none", ModulePath: "none", Delay: &Delay{Kind: SlowTest, Length: 1, Scopes: []Scope{{Resource: "nodes"}}}}
+		req, _ := http.NewRequest("DELETE", "https://"+host+"/api/v1/nodes/a", nil)
+		_, err := newProbe(plan, &trace).wrap(stub(func(*http.Request) io.ReadCloser { return http.NoBody })).RoundTrip(req)
+		if text := trace.String(); err != nil || !strings.Contains(text, want) || strings.Count(text, `"fault"`)+strings.Count(text, `"refused"`) != 1 {
+			t.Errorf("%s: %v; the trace is %s", host, err, text)
+		}
+	}
+}
+
 func TestParseRule(t *testing.T) {
 	for text, want := range map[string]string{
 		" Conflict , Caller=Controller,":         "conflict caller=controller probability=0.1 seed=7",

@@ -55,7 +55,7 @@ func (r rival) do(method string, u *url.URL, contentType string, body []byte) (m
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
 	if err != nil || resp.StatusCode < http.StatusMultipleChoices {
-		return decodeMeta(data, ""), err
+		return decodeMeta(data, "").ObjectMeta, err
 	}
 	status := metav1.Status{Code: int32(resp.StatusCode), Message: resp.Status}
 	_ = json.Unmarshal(data, &status)

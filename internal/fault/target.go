@@ -129,7 +129,7 @@ func (p *probe) settle(x *exchange, r *Record) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices {
+	if r.Succeeded() {
 		delete(p.attempts, attemptKey{r.Path(), x.Request, r.Goroutine})
 	}
 	if r.Fault != "" && r.Code == http.StatusConflict {

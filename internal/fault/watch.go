@@ -157,6 +157,9 @@ func (w *watch) receive() arrival {
 
 // lag waits until an event that arrived at that time is due under every rule.
 func (w *watch) lag(arrived time.Time) {
+	if w.engine.delay != nil {
+		w.engine.delay(w, arrived)
+	}
 	for _, rule := range w.engine.active() {
 		fault, ok := rule.Fault.(WatchLag)
 		if !ok || !rule.matches(w.x) || !w.startPump() {

@@ -109,7 +109,7 @@ func (g *goTests) finish(t *goTest, verb string) {
 	g.release(t)
 	if earlier := len(g.failures); g.timeline != nil {
 		defer func() {
-			e := Event{At: time.Now(), Test: Test{Name: t.name}, Failed: verb == "FAIL:"}
+			e := Event{At: time.Now(), Test: Test{Name: t.name}, Failed: verb == "FAIL:", Skipped: verb == "SKIP:"}
 			if len(g.failures) > earlier {
 				f := g.failures[earlier].Failure
 				e.Failure = &f

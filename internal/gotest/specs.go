@@ -26,6 +26,8 @@ type specEvent struct {
 	At                                                                  int64
 }
 
+func (e specEvent) skipped() bool { return e.State == "skipped" || e.State == "pending" }
+
 // readSpecs takes the suite's final list if it is whole, and else the specs
 // as they were reported one by one.
 func readSpecs(r io.Reader, m *Module) specs {
@@ -70,7 +72,7 @@ func readSpecs(r io.Reader, m *Module) specs {
 var attemptPrefix = regexp.MustCompile(`^Failure recorded during attempt \d+:\n`)
 
 func (s *specs) add(e specEvent, test Test, m *Module) {
-	if e.State == "skipped" || e.State == "pending" {
+	if e.skipped() {
 		return
 	}
 	failed := e.State != "passed" || e.Retried

@@ -16,6 +16,7 @@ type Event struct {
 	Begins  bool
 	Failure *Failure // nil for a pass, or a failure only through subtests
 	Failed  bool
+	Skipped bool
 }
 
 // IsSpec reports whether the event is a Ginkgo spec's.
@@ -58,7 +59,7 @@ func (t *Timeline) Events() []Event {
 	defer t.mu.Unlock()
 	lines, _ := t.specs.Next() // Run reports what can't be read.
 	for _, line := range lines {
-		e := Event{At: time.Unix(0, line.At), Begins: line.Event == "begin"}
+		e := Event{At: time.Unix(0, line.At), Begins: line.Event == "begin", Skipped: line.skipped()}
 		if line.Node == "It" {
 			e.Test = Test{Name: line.Name, Declared: t.module.rel(line.Declared)}
 		}

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/stress"
 	"github.com/flakekit/flakekit/testkit/testenv"
 )
@@ -68,7 +70,7 @@ func (c corpus) marked(name, mark string) map[string]string {
 
 func TestCorpus(t *testing.T) {
 	c := newCorpus(t)
-	r, err := Run(t.Context(), Config{Config: c.Config})
+	r, err := Run(t.Context(), Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour})
 	c.Expect(err).NotTo(HaveOccurred())
 
 	rivals, got := c.marked("operator_test.go", "rival:"), map[string]string{}
@@ -124,11 +126,20 @@ func TestCorpus(t *testing.T) {
 		}
 	})
 
+	// The code is no longer edited, so one build serves the rest.
+	ctx := instrument.Keeping(t.Context(), t.TempDir())
+	t.Run("far into a suite", func(t *testing.T) {
+		config := Config{Config: c.Config, Faults: []string{Conflict}, far: time.Nanosecond}
+		config.Args = []string{"-test.run=TestGinkgo"}
+		NewWithT(t).Expect(Run(ctx, config)).To(HaveField("Findings", HaveExactElements(And(
+			HaveField("Test", "a spec races"), HaveField("Recipe", ContainSubstring(`"-ginkgo.focus=a spec"`))))))
+	})
+
 	t.Run("strict, with a fixed port", func(t *testing.T) {
 		g, config := NewWithT(t), c.Config
 		config.Env = append(slices.Clone(config.Env), "PORT="+filepath.Join(c.Dir, "go.mod"))
 		config.Args = []string{"-test.run=TestNoRival|TestRetry$"}
-		r, err := Run(t.Context(), Config{Config: config, Strict: true})
+		r, err := Run(ctx, Config{Config: config, Faults: []string{Conflict}, Strict: true})
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(r.Findings).To(HaveExactElements(And(HaveField("Test", "TestNoRival"), HaveField("Forced", true))))
 	})
@@ -138,7 +149,7 @@ func TestCorpus(t *testing.T) {
 		config.Runs, config.Args = 1, []string{"-test.run=TestWaitsForTheRival"}
 		for rule, failures := range map[string]int{"conflict,caller=test,times=1": 1, "Conflict, caller=Controller, times=1,": 0} {
 			config.Inject = []string{rule}
-			g.Expect(stress.Run(t.Context(), config)).To(And(HaveField("FailedRuns", failures), HaveField("Gaps", BeEmpty())))
+			g.Expect(stress.Run(ctx, config)).To(And(HaveField("FailedRuns", failures), HaveField("Gaps", BeEmpty())))
 		}
 	})
 }

@@ -27,7 +27,7 @@ func newFinding(pkg *gotest.Package, p *path, r ruling) stress.Finding {
 	f := stress.Finding{
 		Fault: Conflict, Package: pkg.ImportPath, Test: cmp.Or(o.failure.Test.Name, o.test), Site: src.site(p.frames), Rivals: []string{},
 		Forced: o.target.Mode == fault.Force, Summary: summary(o), Location: o.failure.Location, Message: o.failure.Message,
-		Failures: len(r.proof), Trials: r.trials, Fix: fix(pkg, o.write), Log: o.trace.log,
+		Failures: len(r.proof), Trials: r.trials, Fix: conflictFix(pkg, o.write), Log: o.trace.log,
 	}
 	for _, o := range slices.Backward(r.proof) {
 		f.Timeline = timeline(o, src)
@@ -44,7 +44,7 @@ func newFinding(pkg *gotest.Package, p *path, r ruling) stress.Finding {
 	return f
 }
 
-func action(r *fault.Record) string { return strings.TrimSpace(r.Verb + " " + r.Subresource) }
+func action(r *fault.Record) string { return strings.TrimSpace(r.Subresource + " " + r.Verb) }
 
 func summary(o outcome) string {
 	w := o.write
@@ -61,7 +61,7 @@ func summary(o outcome) string {
 	return fmt.Sprintf("%s %s %s %s", verb, w.Resource, strings.TrimPrefix(w.Namespace+"/"+w.Name, "/"), flaw)
 }
 
-func fix(pkg *gotest.Package, w *fault.Record) string {
+func conflictFix(pkg *gotest.Package, w *fault.Record) string {
 	if semver.Compare(pkg.VersionOf("sigs.k8s.io/controller-runtime/pkg/client"), oldestForTestkit) < 0 {
 		return "retry.RetryOnConflict(retry.DefaultRetry, func() error { get it again; change it; return the write's error })"
 	}
@@ -84,7 +84,7 @@ func timeline(o outcome, src source) []stress.Step {
 	for _, r := range h.byObject[h.objectOf[w]] {
 		own, fresh := !h.concurrent(w, r), !versions[r.Version]
 		switch versions[r.Version] = true; {
-		case r == w || r.Start.After(w.End) || !succeeded(r):
+		case r == w || r.Start.After(w.End) || !r.Succeeded():
 		case r.Version == w.Lock:
 			if own && r.End.Before(w.Start) {
 				origin = r
@@ -103,7 +103,7 @@ func timeline(o outcome, src source) []stress.Step {
 	var steps []stress.Step
 	for _, r := range append(shown, w) {
 		step := stress.Step{
-			Millis: max(0, float64(r.End.Sub(append(shown, w)[0].End).Microseconds())/1000), Rival: h.concurrent(w, r),
+			Millis: millis(r.End.Sub(append(shown, w)[0].End)), Rival: h.concurrent(w, r),
 			Site: src.site(r.Frames), Action: action(r), Result: "version " + r.Version,
 		}
 		if r.Code == http.StatusConflict {

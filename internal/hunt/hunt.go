@@ -1,8 +1,8 @@
-// Package hunt finds the writes at which a suite races with its controllers.
+// Package hunt finds where a suite races with its controllers.
 //
-// Traced runs with no fault, the controls, show where tests write and who else
-// writes those objects. Trials then ask two questions of each contended write:
-// does it cope with a conflict, and can it really lose? See search.go.
+// Traced runs with no fault, the controls, show who writes and watches what. Two
+// searches then make trials side by side: one for writes that can lose a conflict
+// (search.go), and one for tests that fail under a short delay (screen.go).
 package hunt
 
 import (
@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,28 +27,39 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// Conflict is the fault that a hunt tries.
+// Conflict is the fault of a competing write.
 const Conflict = "conflict"
 
+// Faults lists what a hunt can try, and tries by default.
+var Faults = []string{Conflict, fault.LagWatch, fault.SlowController, fault.SlowTest}
+
 const (
+	// DefaultDelay is about the longest that a busy CI runner holds a process up.
+	DefaultDelay = 300 * time.Millisecond
 	// A control that flakes hides the sites behind the failure, so there are several.
 	controls = 3
-	maxPaths = 2000
 )
 
 // Config is a hunt. Its Log must take writes from several goroutines.
 type Config struct {
 	stress.Config
-	Strict bool
+	Faults   []string
+	Strict   bool
+	MaxDelay time.Duration
+	// Budget is 0 for the default, which depends on how long a run takes.
+	Budget time.Duration
+
+	far time.Duration // replaces farIn, in tests
 }
 
 type hunter struct {
 	*lab
-	strict bool
+	config Config
 
 	mu       sync.Mutex
 	report   *stress.Report
 	verdicts []*verdict
+	timings  []*timing
 }
 
 // Run hunts, and writes report.json. Errors are as for stress.Run.
@@ -63,47 +73,65 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	packages := slices.DeleteFunc(listing.Packages, func(p *gotest.Package) bool { return !instrument.Fits(p) })
-	if len(packages) == 0 {
-		return nil, fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(patterns, " "))
+	packages, err := instrument.Fitting(listing.Packages, patterns)
+	if err != nil {
+		return nil, err
 	}
-
 	l, err := newLab(ctx, c.Config, packages)
 	if err != nil {
 		return nil, err
 	}
 	defer l.close()
+	ctx, budget := newBudget(instrument.Keeping(ctx, l.box.Work), c.Budget)
+	defer budget.close()
 
-	control := c.Config
-	control.Packages, control.Runs, control.Trace, control.KeepLogs = nil, controls, true, true
-	for _, p := range packages {
-		control.Packages = append(control.Packages, p.ImportPath)
-	}
-	r, err := stress.Run(ctx, control)
+	r, err := runControls(ctx, c.Config, packages, budget)
 	if r == nil {
 		return nil, err
 	}
 	dir, _ := filepath.Abs(c.Dir)
 	r.Campaign.Packages, l.Out, l.Shuffle, l.Args = patterns, r.Dir, r.Campaign.Shuffle, r.Campaign.Args
-	r.Hunt = &stress.Hunt{Faults: []string{Conflict}, Strict: c.Strict, Dir: dir, Sites: []stress.Site{}, Seconds: r.Seconds}
-	// Until the end, what is on disk must not pass for a clean hunt.
-	const unfinished = "the hunt didn't finish"
-	r.Gaps = append(r.Gaps, unfinished)
+	r.Hunt = &stress.Hunt{
+		Faults: c.Faults, Strict: c.Strict, Dir: dir, Seconds: r.Seconds,
+		BudgetSeconds: budget.settle(r.Load.RunSeconds * float64(len(packages))).Seconds(),
+		Sites:         []stress.Site{}, Delays: []stress.DelayTrial{}, Unconfirmed: []stress.Unconfirmed{},
+	}
 	release, lockErr := outdir.Lock(r.Dir)
 	if lockErr != nil {
 		return nil, lockErr
 	}
 	defer release()
-	if err := errors.Join(err, r.Save()); err != nil {
-		return r, err
-	}
 
-	h := &hunter{lab: l, strict: c.Strict, report: r}
-	if err = h.hunt(ctx, packages); err == nil {
+	// Until the end, what is on disk must not pass for a clean hunt.
+	const unfinished = "the hunt didn't finish"
+	r.Gaps = append(r.Gaps, unfinished)
+	h := &hunter{lab: l, config: c, report: r}
+	if err != nil && budget.spent() {
+		r.Gaps, err = []string{budget.gap() + "; the controls didn't finish, so no fault was tried"}, nil
+	} else if err = errors.Join(err, r.Save()); err == nil {
+		if err = h.hunt(ctx, packages); err != nil && budget.spent() {
+			r.Gaps, err = append(r.Gaps, budget.gap()), nil
+		}
+		h.conclude()
+	}
+	if err == nil {
 		r.Gaps = slices.DeleteFunc(r.Gaps, func(gap string) bool { return gap == unfinished })
 	}
-	h.conclude()
 	return r, errors.Join(err, r.Save())
+}
+
+func runControls(ctx context.Context, c stress.Config, packages []*gotest.Package, budget *budget) (*stress.Report, error) {
+	c.Packages, c.Runs, c.Trace, c.KeepLogs = nil, controls, true, true
+	for _, p := range packages {
+		c.Packages = append(c.Packages, p.ImportPath)
+	}
+	show := c.Progress
+	c.Progress = func(p stress.Progress) {
+		if budget.begin(p.Elapsed); show != nil {
+			show(p)
+		}
+	}
+	return stress.Run(ctx, c)
 }
 
 // readControls returns the traces of the controls, by package.
@@ -116,13 +144,15 @@ func readControls(dir string) (map[string][][]*fault.Record, error) {
 			return nil, err
 		}
 		if len(records) > 0 {
-			traces[records[0].Package] = append(traces[records[0].Package], records)
+			traces[records[0].Package] = append(traces[records[0].Package], records[1:])
 		}
 	}
 	return traces, err
 }
 
 func (h *hunter) hunt(ctx context.Context, packages []*gotest.Package) error {
+	start := time.Now()
+	defer func() { h.report.Hunt.Seconds += time.Since(start).Round(time.Millisecond).Seconds() }()
 	traces, err := readControls(h.Out)
 	if err != nil {
 		return err
@@ -137,22 +167,12 @@ func (h *hunter) hunt(ctx context.Context, packages []*gotest.Package) error {
 		if pkg.Envtest && len(traces[pkg.ImportPath]) == 0 && slices.ContainsFunc(h.report.Tests, func(t stress.Test) bool { return t.Package == pkg.ImportPath }) {
 			h.report.Gaps = append(h.report.Gaps, "the hook saw no request from "+pkg.ImportPath+", which uses envtest")
 		}
-		paths, err := h.candidates(pkg, traces[pkg.ImportPath])
+		more, err := h.prepare(ctx, pkg, traces[pkg.ImportPath])
 		if err != nil {
 			return err
 		}
-		s := h.newSearch(pkg)
-		if slices.ContainsFunc(paths, func(p *path) bool { return h.strict || len(p.rivals) > 0 }) {
-			if s.runner, err = h.benchFor(ctx, pkg); err != nil {
-				return err
-			}
-		}
-		searches = append(searches, func(ctx context.Context) error {
-			return s.run(ctx, paths, func(p *path, r ruling) { h.record(pkg, p, r) })
-		})
+		searches = append(searches, more...)
 	}
-	start := time.Now()
-	defer func() { h.report.Hunt.Seconds += time.Since(start).Round(time.Millisecond).Seconds() }()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, search := range searches {
 		group.Go(func() error { return search(ctx) })
@@ -160,56 +180,8 @@ func (h *hunter) hunt(ctx context.Context, packages []*gotest.Package) error {
 	return group.Wait()
 }
 
-// candidates returns the paths that need a search, and rules on the rest.
-func (h *hunter) candidates(pkg *gotest.Package, traces [][]*fault.Record) ([]*path, error) {
-	src := source{pkg.Module}
-	paths := findPaths(traces, src.site)
-	if len(paths) > maxPaths {
-		return nil, fmt.Errorf("%s writes through %d call paths, and the limit is %d: hunt a part at a time, with --run or --focus", pkg.ImportPath, len(paths), maxPaths)
-	}
-	// If tests failed, a path that always gets a 409 may just always lose.
-	passed := !slices.ContainsFunc(h.report.Groups, func(g stress.Group) bool { return g.Package == pkg.ImportPath })
-	var open []*path
-	for _, p := range paths {
-		h.record(pkg, p, ruling{verdict: stress.Undecided, reason: "not tried"})
-		reason, ignored := src.ignored(p.frames)
-		if ignored && reason == "" {
-			h.report.Notes = append(h.report.Notes, "the //flakekit:ignore for "+src.site(p.frames)+" doesn't count, as it gives no reason")
-		}
-		switch {
-		case reason != "":
-			h.record(pkg, p, ruling{verdict: stress.Ignored, reason: reason})
-		case p.expectsConflict && passed:
-			h.record(pkg, p, ruling{verdict: stress.Sound, reason: "it gets a conflict in every run, and its test expects that"})
-		default:
-			open = append(open, p)
-		}
-	}
-	if len(paths) > 0 {
-		contended := slices.DeleteFunc(slices.Clone(open), func(p *path) bool { return len(p.rivals) == 0 })
-		fmt.Fprintf(h.Log, "%s writes through %d call paths; trying the %d that have a rival\n", pkg.ImportPath, len(paths), len(contended))
-	}
-	return open, nil
-}
-
-func (h *hunter) newSearch(pkg *gotest.Package) *search {
-	src := source{pkg.Module}
-	return &search{
-		strict:  h.strict,
-		stall:   max(20*time.Second, time.Duration(h.report.Load.RunSeconds*float64(time.Second))/4),
-		natural: naturalIn(h.report, pkg.ImportPath),
-		// One proof is enough for a helper's line.
-		skip: func(p *path) bool {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			return slices.ContainsFunc(h.verdicts, func(v *verdict) bool {
-				return v.verdict == stress.Racy && v.site == src.site(p.frames) && v.pkg.Module == pkg.Module
-			})
-		},
-	}
-}
-
-func (h *hunter) benchFor(ctx context.Context, pkg *gotest.Package) (*bench, error) {
+// prepare returns a package's two searches.
+func (h *hunter) prepare(ctx context.Context, pkg *gotest.Package, traces [][]*fault.Record) ([]func(context.Context) error, error) {
 	b, err := h.bench(ctx, pkg)
 	if err != nil {
 		return nil, err
@@ -217,18 +189,40 @@ func (h *hunter) benchFor(ctx context.Context, pkg *gotest.Package) (*bench, err
 	// No package's run took longer than all controls together.
 	b.limit = min(b.limit, 2*time.Minute+time.Duration(3*h.report.Seconds*float64(time.Second)))
 	b.serial.Store(slices.ContainsFunc(h.report.Trouble, func(t stress.Trouble) bool { return t.Package == pkg.ImportPath && t.Reason == gotest.CausePort }))
-	return b, nil
+	s := newSuite(b, h.report, pkg.ImportPath)
+	s.far = cmp.Or(h.config.far, s.far)
+	var paths []*path
+	if slices.Contains(h.config.Faults, Conflict) {
+		if paths, err = h.candidates(pkg, traces); err != nil {
+			return nil, err
+		}
+	}
+	conflictsKnown := make(chan struct{})
+	t := h.newTiming(pkg, s, traces, conflictsKnown)
+	if len(t.screens) > 0 {
+		fmt.Fprintf(h.Log, "%s: trials with delays of %v: %d\n", pkg.ImportPath, h.config.MaxDelay, len(t.screens))
+	}
+	return []func(context.Context) error{t.run, func(ctx context.Context) error {
+		defer close(conflictsKnown)
+		return h.newSearch(pkg, s).run(ctx, paths, func(p *path, r ruling) { h.record(pkg, p, r) })
+	}}, nil
 }
 
-// naturalIn says how often a failure came in a package's controls.
-func naturalIn(r *stress.Report, pkg string) func(gotest.Failure) (sometimes, always bool) {
-	return func(f gotest.Failure) (sometimes, always bool) {
-		for _, g := range r.Groups {
-			if g.Package == pkg && g.Location == f.Location &&
-				(len(g.Tests) == 0 || slices.ContainsFunc(g.Tests, func(name string) bool { return name == f.Test.Name || name == f.Test.Name+" ("+f.Test.Declared+")" })) {
-				sometimes, always = true, always || g.Failures == g.Runs
-			}
-		}
-		return sometimes, always
+// conclude completes the report, and drops the folders that it doesn't point to.
+func (h *hunter) conclude() {
+	r := h.report
+	h.concludeConflicts()
+	h.concludeTimings()
+	if r.FailedRuns > 0 && slices.ContainsFunc(r.Tests, func(t stress.Test) bool { return t.Failures == t.Runs && len(t.Kinds) > 0 }) {
+		r.Notes = append(r.Notes, "some tests failed in every control, so whatever lies behind those failures was not seen")
 	}
+	var logs []string
+	for _, f := range r.Findings {
+		logs = append(logs, f.Log)
+	}
+	for _, u := range r.Hunt.Unconfirmed {
+		logs = append(logs, u.Log)
+	}
+	r.Hunt.Trials = int(h.trials.Load())
+	h.dropLogsBut(logs)
 }

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	slashes "path"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,11 +35,8 @@ type lab struct {
 	box    *sandbox.Sandbox
 	family *proc.Family
 	pool   *pace.Pool
-	echo   io.Writer // gets the suite's output too, if set
 
 	trials atomic.Int32
-	// fixedPorts is held by the trials of packages that can't overlap.
-	fixedPorts sync.Mutex
 }
 
 func newLab(ctx context.Context, c stress.Config, packages []*gotest.Package) (*lab, error) {
@@ -56,6 +51,17 @@ func newLab(ctx context.Context, c stress.Config, packages []*gotest.Package) (*
 func (l *lab) close() {
 	l.pool.Close()
 	_ = l.box.Close()
+}
+
+func trialFolder(n int) string { return slashes.Join(outdir.Runs, fmt.Sprintf("trial-%04d", n)) }
+
+// dropLogsBut removes the trials' folders that hold none of those logs.
+func (l *lab) dropLogsBut(logs []string) {
+	for i := range int(l.trials.Load()) {
+		if folder := trialFolder(i + 1); !l.KeepLogs && !slices.Contains(logs, slashes.Join(folder, outdir.LogName)) {
+			_ = sandbox.Remove(filepath.Join(l.Out, folder))
+		}
+	}
 }
 
 // bench is the lab, set up for one package.
@@ -82,9 +88,9 @@ func options(c stress.Config) gotest.Options {
 
 // trial makes a run again if harness trouble spoiled it. If that never ends, the
 // trace is empty, and the sites stay undecided.
-func (b *bench) trial(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, error) {
+func (b *bench) trial(ctx context.Context, o order, enough func(*trace) bool) (*trace, error) {
 	for range tries + 1 {
-		t, trouble, err := b.attempt(ctx, targets, enough)
+		t, trouble, err := b.attempt(ctx, o, enough)
 		if trouble == nil {
 			return t, err
 		}
@@ -94,47 +100,38 @@ func (b *bench) trial(ctx context.Context, targets []fault.Target, enough func(*
 			fmt.Fprintf(b.Log, "trials of %s collided on a port, so they go one at a time\n", b.binary.ImportPath)
 		}
 	}
-	return &trace{ended: true}, nil
+	return &trace{ended: true, order: o}, nil
 }
 
-func (b *bench) attempt(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, *gotest.Trouble, error) {
-	if b.serial.Load() {
-		b.fixedPorts.Lock()
-		defer b.fixedPorts.Unlock()
-	}
-	slot, err := b.pool.Acquire(ctx)
+func (b *bench) attempt(ctx context.Context, o order, enough func(*trace) bool) (*trace, *gotest.Trouble, error) {
+	slot, err := b.pool.Acquire(ctx, o.rank, &b.serial)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer slot.Release()
 
-	name := slashes.Join(outdir.Runs, fmt.Sprintf("trial-%04d", b.trials.Add(1)))
+	name := trialFolder(int(b.trials.Add(1)))
 	folder := filepath.Join(b.Out, name)
-	if err := os.MkdirAll(folder, 0o755); err != nil {
-		return nil, nil, err
-	}
-	scratch, env, err := b.box.Enter(folder)
+	room, err := b.box.Enter(folder)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer sandbox.Remove(scratch)
-	log, err := outdir.NewLog(filepath.Join(folder, outdir.LogName))
-	if err != nil {
-		return nil, nil, err
-	}
-	defer log.Close()
+	defer room.Leave()
 	run := gotest.Run{
-		Family: b.family, Scratch: scratch, Env: env, Args: b.Args, Seed: b.Seed, Shuffle: b.Shuffle,
-		Timeout: b.limit, Log: log, Started: slot.Measure, Timeline: &gotest.Timeline{},
+		Family: b.family, Scratch: room.Scratch, Env: room.Env, Args: b.Args, Seed: b.Seed, Shuffle: b.Shuffle,
+		Timeout: b.limit, Log: room.Log, Started: slot.Measure, Timeline: &gotest.Timeline{},
 	}
-	if b.echo != nil {
-		run.Log = io.MultiWriter(log, b.echo)
+	if o.part != "" {
+		run.Args = append([]string{o.part}, b.Args...)
 	}
-	path, err := instrument.Arm(&run, b.binary.Package, fault.Plan{Targets: targets, AnyHost: b.UseCluster}, folder)
+	if o.echo != nil {
+		run.Log = io.MultiWriter(room.Log, o.echo)
+	}
+	path, err := instrument.Arm(&run, b.binary.Package, fault.Plan{Targets: o.targets, Delay: o.delay, AnyHost: b.UseCluster}, folder)
 	if err != nil {
 		return nil, nil, err
 	}
-	w := watcher{run: run, slot: slot, records: jsonl.Follower[fault.Record]{Path: path}, log: slashes.Join(name, outdir.LogName)}
+	w := watcher{run: run, slot: slot, records: jsonl.Follower[fault.Record]{Path: path}, log: slashes.Join(name, outdir.LogName), order: o}
 	return w.watch(ctx, b.binary, enough)
 }
 
@@ -145,6 +142,7 @@ type watcher struct {
 	records jsonl.Follower[fault.Record]
 	seen    []*fault.Record
 	log     string
+	order   order
 }
 
 // look reads the tests' events first, so that no failure is seen without the
@@ -153,7 +151,7 @@ func (w *watcher) look() (*trace, error) {
 	events := w.run.Timeline.Events()
 	more, err := w.records.Next()
 	w.seen = append(w.seen, more...)
-	return &trace{records: slices.Clip(w.seen), events: events, log: w.log}, err
+	return &trace{records: slices.Clip(w.seen), events: events, log: w.log, order: w.order}, err
 }
 
 func (w *watcher) trouble(t *trace, result gotest.Result) *gotest.Trouble {

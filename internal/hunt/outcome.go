@@ -16,6 +16,28 @@ type trace struct {
 	ended   bool
 	cut     bool   // it was ended for taking too long
 	log     string // below the report folder
+	order
+}
+
+func (t *trace) failed() bool {
+	return slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Failed })
+}
+
+// passedBetween reports whether a test passed between two failures. A cascade has none.
+func (t *trace) passedBetween(a, b gotest.Event) bool {
+	return slices.ContainsFunc(t.events, func(e gotest.Event) bool {
+		return !e.Begins && !e.Failed && !e.Skipped && e.At.After(a.At) && e.At.Before(b.At)
+	})
+}
+
+// ran counts the tests that have ended, and weren't skipped.
+func (t *trace) ran() (n int) {
+	for _, e := range t.events {
+		if !e.Begins && !e.Skipped && e.Test.Name != "" {
+			n++
+		}
+	}
+	return n
 }
 
 type state int
@@ -51,7 +73,7 @@ func judge(t *trace, target fault.Target, natural func(f gotest.Failure, own boo
 		switch {
 		case o.write != nil:
 			if !o.landed && isRetry(r, o.write) {
-				o.retries, o.landed = o.retries+1, succeeded(r)
+				o.retries, o.landed = o.retries+1, r.Succeeded()
 			}
 		case r.Fault != target.Mode || r.Path() != target.Path:
 		case r.Refused != "":

@@ -2,9 +2,6 @@ package hunt
 
 import (
 	"fmt"
-	"hash/crc32"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,9 +17,10 @@ const nearby = 20
 // recipe is stored with a finding, for replaying it.
 type recipe struct {
 	Target fault.Target `json:"target"`
-	// Files has a checksum of each line of the files that Target names. While they
-	// are the same Target holds, and afterwards they show where its line went.
-	Files map[string]string `json:"files"`
+	Part   string       `json:"part,omitempty"`
+	// Files are those that Target names. While they are the same Target holds, and
+	// afterwards they show where its line went.
+	Files checksums `json:"files"`
 
 	// The write is at Site, and is the Nth through which Test changes Resource.
 	Site     string `json:"site"`
@@ -34,39 +32,17 @@ type recipe struct {
 }
 
 func newRecipe(src source, o outcome) recipe {
-	r := recipe{Target: o.target, Files: map[string]string{}, Site: src.site(o.write.Frames), Test: o.test, Resource: written(o.write)}
+	r := recipe{Target: o.target, Part: o.trace.part, Site: src.site(o.write.Frames), Test: o.test, Resource: written(o.write)}
 	writes := r.writesIn(o.trace)
 	if r.Nth = slices.IndexFunc(writes, func(w *fault.Record) bool { return w.Path() == o.target.Path }); r.Nth >= 0 {
 		r.Repeat = o.write.N - writes[r.Nth].N
 	}
-	paths := o.target.Path
+	paths := []string{o.target.Path}
 	if o.target.After != nil {
-		paths += " < " + o.target.After.Path
+		paths = append(paths, o.target.After.Path)
 	}
-	for location := range strings.SplitSeq(paths, " < ") {
-		file, _ := gotest.SplitLocation(location)
-		r.Files[file] = src.checksums(file)
-	}
+	r.Files = src.checksumsOf(paths...)
 	return r
-}
-
-// checksums ignores indentation, which wrapping a line in a retry changes.
-func (s source) checksums(file string) string {
-	data, _ := os.ReadFile(filepath.Join(s.Dir, file)) // A file that is gone has no lines.
-	var sums strings.Builder
-	for line := range strings.Lines(string(data)) {
-		fmt.Fprintf(&sums, "%06x ", crc32.ChecksumIEEE([]byte(strings.TrimSpace(line)))>>8)
-	}
-	return sums.String()
-}
-
-func (r recipe) edited(src source) bool {
-	for file, sums := range r.Files {
-		if src.checksums(file) != sums {
-			return true
-		}
-	}
-	return false
 }
 
 func written(w *fault.Record) string { return strings.TrimSuffix(w.Qualified()+"/"+w.Subresource, "/") }

@@ -22,7 +22,7 @@ type Result int
 // The results.
 const (
 	Reproduced Result = iota
-	Survived          // the conflict happened, and the test passed
+	Survived          // the fault happened, and the test passed
 	Unknown
 )
 
@@ -40,7 +40,8 @@ type Replay struct {
 // Run replays, and says in words what happened.
 func (p Replay) Run(ctx context.Context) (Result, string, error) {
 	var r recipe
-	if err := json.Unmarshal(p.Finding.Recipe, &r); err != nil || r.Target.Path == "" {
+	var delayed delayRecipe
+	if errors.Join(json.Unmarshal(p.Finding.Recipe, &r), json.Unmarshal(p.Finding.Recipe, &delayed)) != nil || r.Target.Path == "" && delayed.Delay.Length <= 0 {
 		return Unknown, "", fmt.Errorf("the report is damaged: finding %s has no recipe; hunt again", p.Finding.ID)
 	}
 	c := stress.Config{Campaign: p.Report.Campaign, Dir: p.Dir, Log: p.Log, Parallel: 1}
@@ -67,22 +68,24 @@ func (p Replay) Run(ctx context.Context) (Result, string, error) {
 	if err != nil {
 		return Unknown, "", err
 	}
+	if r.Target.Path == "" {
+		return p.replayDelay(ctx, b, delayed)
+	}
 	src := source{b.binary.Module}
 	ways := []fault.Target{r.Target, r.Target, r.Target}
-	if r.edited(src) {
+	if r.Files.edited(src) {
 		fmt.Fprintln(p.Log, "the code has changed; running it once with no fault, to find the write again")
 		var why string
 		if ways, why, err = r.relocate(ctx, b, src); why != "" || err != nil {
 			return Unknown, why, err
 		}
 	}
-	l.echo = p.Output
-	return p.try(ctx, b, src, ways)
+	return p.try(ctx, b, r.Part, ways)
 }
 
 // relocate returns the targets for the write after an edit, or why there are none.
 func (r recipe) relocate(ctx context.Context, b *bench, src source) ([]fault.Target, string, error) {
-	t, err := b.trial(ctx, nil, func(t *trace) bool {
+	t, err := b.trial(ctx, order{part: r.Part}, func(t *trace) bool {
 		return slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Ends(r.Test) })
 	})
 	if err != nil {
@@ -114,18 +117,20 @@ func (r recipe) relocate(ctx context.Context, b *bench, src source) ([]fault.Tar
 
 // try goes through the ways until the conflict happens. If the rival can't be made
 // to win, a forced conflict can still show that the write copes.
-func (p Replay) try(ctx context.Context, b *bench, src source, ways []fault.Target) (Result, string, error) {
+func (p Replay) try(ctx context.Context, b *bench, part string, ways []fault.Target) (Result, string, error) {
 	// Only a test that passed has survived, so no failure is put down to chance.
-	s := search{runner: b, natural: func(f gotest.Failure) (sometimes, always bool) {
-		_, always = naturalIn(p.Report, p.Finding.Package)(f)
-		return false, always
-	}}
+	src, s := source{b.binary.Module}, search{suite: &suite{natural: func(f gotest.Failure) stress.Rate {
+		if rate := naturalIn(p.Report, p.Finding.Package)(f); rate.Failures == rate.Runs {
+			return rate
+		}
+		return stress.Rate{}
+	}}}
 	if last := ways[len(ways)-1]; last.Mode != fault.Force {
 		ways = append(ways, fault.Target{Occurrence: last.Occurrence, Mode: fault.Force})
 	}
 	var o outcome
 	for _, way := range ways {
-		t, err := b.trial(ctx, []fault.Target{way}, func(t *trace) bool { return s.judge(t, way).state != pending })
+		t, err := b.trial(ctx, order{targets: []fault.Target{way}, part: part, echo: p.Output}, func(t *trace) bool { return s.judge(t, way).state != pending })
 		if err != nil {
 			return Unknown, "", err
 		}

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -21,20 +18,11 @@ const (
 	tries = 3
 )
 
-// runner makes one trial. It calls enough as the trace grows, and ends the run
-// when that returns true.
-type runner interface {
-	trial(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, error)
-}
-
 // search judges one package's paths.
 type search struct {
-	runner
+	*suite
 	strict bool
-	// natural says how often a failure came in the controls.
-	natural func(gotest.Failure) (sometimes, always bool)
-	// stall is how long a batch in which something has failed may go with no test ending.
-	stall time.Duration
+	part   string // as in order
 	// skip says that a path's verdict is no longer needed.
 	skip func(*path) bool
 }
@@ -68,7 +56,7 @@ func (s *search) run(ctx context.Context, paths []*path, ruled func(*path, rulin
 		wg.Go(func() {
 			err := s.screen(ctx, batch, func(p *path, first outcome) {
 				wg.Go(func() {
-					if r, err := s.decide(ctx, p, first); err != nil {
+					if r, err := s.settle(ctx, p, first); err != nil {
 						abort(err)
 					} else {
 						ruled(p, r)
@@ -86,13 +74,12 @@ func (s *search) run(ctx context.Context, paths []*path, ruled func(*path, rulin
 
 func (s *search) judge(t *trace, target fault.Target) outcome {
 	always := func(f gotest.Failure, own bool) bool {
-		_, always := s.natural(f)
-		return always && !(own && isConflict(f)) // A site may lose every time.
+		return s.always(f) && !(own && isConflict(f)) // A site may lose every time.
 	}
 	o := judge(t, target, always)
 	if o.state == failed && o.landed && !isConflict(*o.failure) {
 		// The retry worked, and that failure is known to come without us.
-		if sometimes, _ := s.natural(*o.failure); sometimes {
+		if s.natural(*o.failure).Failures > 0 {
 			o.state = coped
 		}
 	}
@@ -120,11 +107,9 @@ func (s *search) screen(ctx context.Context, paths []*path, next func(*path, out
 			}
 			return o.state != pending
 		})
-		// After a failure, a spec may wait minutes for what will never come.
-		return len(waiting) == 0 || slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Failed }) &&
-			time.Since(t.events[len(t.events)-1].At) > s.stall
+		return len(waiting) == 0 || s.stalled(t)
 	}
-	t, err := s.trial(ctx, targets, enough)
+	t, err := s.trial(ctx, order{targets: targets}, enough)
 	if err == nil {
 		rest := *t
 		rest.cut, rest.ended = t.cut || !t.ended, true
@@ -135,31 +120,53 @@ func (s *search) screen(ctx context.Context, paths []*path, next func(*path, out
 
 // alone makes a trial for each target, side by side.
 func (s *search) alone(ctx context.Context, targets ...fault.Target) ([]outcome, error) {
-	outcomes := make([]outcome, len(targets))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, target := range targets {
-		group.Go(func() error {
-			// A natural flake may come before the write, and hide it.
-			for try := 0; try < tries && outcomes[i].state <= unreached; try++ {
-				if try > 0 && target.After != nil && timedOut(outcomes[i].trace) {
-					break // Holding the rival has used up an earlier wait, and would again.
-				}
-				t, err := s.trial(ctx, []fault.Target{target}, func(t *trace) bool { return s.judge(t, target).state != pending })
-				if err != nil {
-					return err
-				}
-				outcomes[i] = s.judge(t, target)
+	return sideBySide(ctx, len(targets), func(ctx context.Context, i int) (o outcome, _ error) {
+		// A natural flake may come before the write, and hide it.
+		for try, target := 0, targets[i]; try < tries && o.state <= unreached; try++ {
+			if try > 0 && target.After != nil && timedOut(o.trace) {
+				break // Holding the rival has used up an earlier wait, and would again.
 			}
-			return nil
-		})
-	}
-	return outcomes, group.Wait()
+			t, err := s.trial(ctx, order{targets: []fault.Target{target}, part: s.part}, func(t *trace) bool { return s.judge(t, target).state != pending })
+			if err != nil {
+				return o, err
+			}
+			o = s.judge(t, target)
+		}
+		return o, nil
+	})
 }
 
 func timedOut(t *trace) bool {
 	return slices.ContainsFunc(t.events, func(e gotest.Event) bool {
 		return e.Failure != nil && gotest.Cause(e.Failure.Message) == gotest.CauseWait
 	})
+}
+
+// settle decides in a part of the suite, if the path is far into it, and else in the whole.
+func (s *search) settle(ctx context.Context, p *path, forced outcome) (ruling, error) {
+	if forced.state == coped || forced.state == refused {
+		return withoutFailure(forced), nil
+	}
+	part, control, err := s.shortcut(ctx, p.in, p.write)
+	if err != nil {
+		return ruling{}, err
+	}
+	if part != "" {
+		// Writes are numbered from the start of a run, so the path is learnt again.
+		for _, again := range findPaths([][]*fault.Record{control.records}, func([]fault.Frame) string { return "" }) {
+			if again.key != p.key || len(again.rivals) == 0 && len(p.rivals) > 0 {
+				continue
+			}
+			short := *s
+			short.part, short.skip = part, func(*path) bool { return s.skip(p) }
+			again.rivals, again.names, again.controls = p.rivals, p.names, p.controls
+			// An error that is swallowed may show only in a test outside the part.
+			if r, err := short.decide(ctx, again, forced); err != nil || r.verdict != stress.Undecided && r.reason != passesAnyway {
+				return r, err
+			}
+		}
+	}
+	return s.decide(ctx, p, forced)
 }
 
 // decide asks the two questions: does the path cope with a conflict, and can it
@@ -282,11 +289,13 @@ func (s *search) confirm(ctx context.Context, first outcome) (ruling, error) {
 	return ruling{verdict: stress.Undecided, reason: fmt.Sprintf("its failure under a conflict came only %d times in repeated trials", len(r.proof))}, nil
 }
 
+const passesAnyway = "the tests pass when it gets a conflict"
+
 func sound(o outcome) ruling {
 	if o.landed {
 		return ruling{verdict: stress.Sound, reason: "it retries after a conflict"}
 	}
-	return ruling{verdict: stress.Sound, reason: "the tests pass when it gets a conflict"}
+	return ruling{verdict: stress.Sound, reason: passesAnyway}
 }
 
 func withoutFailure(o outcome) ruling {

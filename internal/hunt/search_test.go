@@ -40,7 +40,8 @@ type fakeSuite struct {
 	played map[string]uint64
 }
 
-func (s *fakeSuite) trial(_ context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, error) {
+func (s *fakeSuite) trial(_ context.Context, o order, enough func(*trace) bool) (*trace, error) {
+	targets := o.targets
 	// The draws depend on which trial this is, and not on how goroutines interleave.
 	s.mu.Lock()
 	key := fmt.Sprint(len(targets), targets[0].Path, targets[0].Mode)
@@ -90,16 +91,20 @@ func (s *fakeSuite) trial(_ context.Context, targets []fault.Target, enough func
 	return t, nil
 }
 
+// searchOf has controls that saw none of the noise.
+func searchOf(r runner) *search {
+	return &search{
+		suite: &suite{runner: r, stall: time.Hour, natural: func(gotest.Failure) stress.Rate { return stress.Rate{Runs: controls} }},
+		skip:  func(*path) bool { return false },
+	}
+}
+
 func verdicts(t *testing.T, seed uint64, noise float64) map[string]stress.SiteVerdict {
 	var paths []*path
 	for _, m := range models {
 		paths = append(paths, &path{key: m.name, write: &fault.Record{}, rivals: []string{"rival"}, near: &fault.Occurrence{Path: "create"}})
 	}
-	s := search{
-		runner: &fakeSuite{seed: seed, noise: noise, played: map[string]uint64{}}, stall: time.Hour,
-		natural: func(gotest.Failure) (bool, bool) { return false, false }, // The controls saw none of the noise.
-		skip:    func(*path) bool { return false },
-	}
+	s := searchOf(&fakeSuite{seed: seed, noise: noise, played: map[string]uint64{}})
 	var mu sync.Mutex
 	got := map[string]stress.SiteVerdict{}
 	if err := s.run(t.Context(), paths, func(p *path, r ruling) {
@@ -148,9 +153,9 @@ type impatientSuite struct {
 	held atomic.Int32
 }
 
-func (s *impatientSuite) trial(ctx context.Context, targets []fault.Target, enough func(*trace) bool) (*trace, error) {
-	if targets[0].After == nil {
-		return s.fakeSuite.trial(ctx, targets, enough)
+func (s *impatientSuite) trial(ctx context.Context, o order, enough func(*trace) bool) (*trace, error) {
+	if o.targets[0].After == nil {
+		return s.fakeSuite.trial(ctx, o, enough)
 	}
 	s.held.Add(1)
 	return &trace{ended: true, events: []gotest.Event{{Failed: true, Failure: &gotest.Failure{Message: "Timed out after 3.000s."}}}}, nil
@@ -158,7 +163,7 @@ func (s *impatientSuite) trial(ctx context.Context, targets []fault.Target, enou
 
 func TestHoldingThatHurtsIsTriedOnce(t *testing.T) {
 	suite := &impatientSuite{fakeSuite: fakeSuite{played: map[string]uint64{}}}
-	s := search{runner: suite, stall: time.Hour, natural: func(gotest.Failure) (bool, bool) { return false, false }, skip: func(*path) bool { return false }}
+	s := searchOf(suite)
 	p := &path{key: "races", write: &fault.Record{}, rivals: []string{"rival"}, near: &fault.Occurrence{Path: "near"}, far: &fault.Occurrence{Path: "far"}}
 	var got stress.SiteVerdict
 	if err := s.run(t.Context(), []*path{p}, func(_ *path, r ruling) { got = r.verdict }); err != nil || got != stress.Racy || suite.held.Load() != 1 {

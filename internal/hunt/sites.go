@@ -20,6 +20,7 @@ type path struct {
 	key    string
 	frames []fault.Frame
 	write  *fault.Record // the occurrence that came nearest to a rival
+	in     *history      // the control that it is from
 	gap    time.Duration
 	last   int // the highest occurrence
 	rivals []string
@@ -65,10 +66,6 @@ func newHistory(records []*fault.Record) *history {
 	return h
 }
 
-func succeeded(r *fault.Record) bool {
-	return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices
-}
-
 // concurrent reports whether other is outside the sequence of the test that sent w.
 func (h *history) concurrent(w, other *fault.Record) bool {
 	if other.Caller != fault.ByTest {
@@ -87,18 +84,18 @@ func (h *history) rivals(w *fault.Record) (writes []*fault.Record, unseen bool) 
 		if r.Reads() {
 			continue
 		}
-		if r.Modifies() && h.concurrent(w, r) && (r.Code == http.StatusConflict || r.Code == http.StatusNotFound || succeeded(r) && !versions[r.Version] && r.Version != r.Lock) {
+		if r.Modifies() && h.concurrent(w, r) && (r.Code == http.StatusConflict || r.Code == http.StatusNotFound || r.Succeeded() && !versions[r.Version] && r.Version != r.Lock) {
 			writes = append(writes, r)
 		}
 		versions[r.Version] = true
-		created = created || r.Verb == fault.Create && succeeded(r)
+		created = created || r.Verb == fault.Create && r.Succeeded()
 	}
 	// A delete, or a write with no answer, can make a version that we don't see.
 	if i := slices.IndexFunc(all, func(r *fault.Record) bool { return r.Verb == fault.Delete || r.Code == 0 && !r.Reads() }); i >= 0 {
 		all = slices.DeleteFunc(slices.Clone(all), func(r *fault.Record) bool { return r.End.After(all[i].Start) })
 	}
 	unseen = created && slices.ContainsFunc(all, func(r *fault.Record) bool {
-		return r.Reads() && r.Version != "" && !versions[r.Version] || r.Lock != "" && succeeded(r) && !versions[r.Lock]
+		return r.Reads() && r.Version != "" && !versions[r.Version] || r.Lock != "" && r.Succeeded() && !versions[r.Lock]
 	})
 	return writes, unseen
 }
@@ -165,7 +162,7 @@ func (p *path) learn(h *history, w *fault.Record, siteOf func([]fault.Frame) str
 	if gap >= p.gap {
 		return
 	}
-	p.write, p.gap, p.near = w, gap, nil
+	p.write, p.in, p.gap, p.near = w, h, gap, nil
 	p.far = testWriteBefore(h.byObject[h.objectOf[w]], w.Start)
 	if before != nil {
 		p.near = testWriteBefore(h.records, slices.MinFunc([]time.Time{before.Start, w.Start}, time.Time.Compare))

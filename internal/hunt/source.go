@@ -1,6 +1,10 @@
 package hunt
 
 import (
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -72,4 +76,37 @@ func (s source) ignored(frames []fault.Frame) (reason string, found bool) {
 		}
 	}
 	return "", false
+}
+
+// checksums has one for each line of some files, by file.
+type checksums map[string]string
+
+// checksumsOf covers the files that those call paths go through.
+func (s source) checksumsOf(paths ...string) checksums {
+	sums := checksums{}
+	for location := range strings.SplitSeq(strings.Join(paths, " < "), " < ") {
+		if file, _ := gotest.SplitLocation(location); file != "" {
+			sums[file] = s.checksums(file)
+		}
+	}
+	return sums
+}
+
+// checksums ignores indentation, which wrapping a line in a retry changes.
+func (s source) checksums(file string) string {
+	data, _ := os.ReadFile(filepath.Join(s.Dir, file)) // A file that is gone has no lines.
+	var sums strings.Builder
+	for line := range strings.Lines(string(data)) {
+		fmt.Fprintf(&sums, "%06x ", crc32.ChecksumIEEE([]byte(strings.TrimSpace(line)))>>8)
+	}
+	return sums.String()
+}
+
+func (c checksums) edited(src source) bool {
+	for file, sums := range c {
+		if src.checksums(file) != sums {
+			return true
+		}
+	}
+	return false
 }

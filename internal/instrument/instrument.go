@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/flakekit/flakekit/internal/fault"
@@ -62,8 +63,44 @@ exec "$@"
 // Fits reports whether p's tests use client-go, and so can take the engine.
 func Fits(p *gotest.Package) bool { return p.Imports("k8s.io/client-go/rest") }
 
+// Fitting returns the packages that fit, or an error if those patterns gave none.
+func Fitting(packages []*gotest.Package, patterns []string) ([]*gotest.Package, error) {
+	packages = slices.DeleteFunc(slices.Clone(packages), func(p *gotest.Package) bool { return !Fits(p) })
+	if len(packages) == 0 {
+		return nil, fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(patterns, " "))
+	}
+	return packages, nil
+}
+
+type storeKey struct{}
+
+type store struct {
+	work     string
+	binaries map[string]*gotest.Binary
+}
+
+// Keeping returns a context in which Build, called from one goroutine, compiles each
+// package only once, and below work. So a hunt's trials run the binary of its controls.
+func Keeping(ctx context.Context, work string) context.Context {
+	if ctx.Value(storeKey{}) != nil {
+		return ctx
+	}
+	return context.WithValue(ctx, storeKey{}, store{work, map[string]*gotest.Binary{}})
+}
+
 // Build compiles p's tests with the engine.
-func Build(ctx context.Context, b gotest.Builder, p *gotest.Package) (*gotest.Binary, error) {
+func Build(ctx context.Context, b gotest.Builder, p *gotest.Package) (binary *gotest.Binary, err error) {
+	s, ok := ctx.Value(storeKey{}).(store)
+	if !ok {
+		return build(ctx, b, p)
+	}
+	if b.Work = s.work; s.binaries[p.ImportPath] == nil {
+		s.binaries[p.ImportPath], err = build(ctx, b, p)
+	}
+	return s.binaries[p.ImportPath], err
+}
+
+func build(ctx context.Context, b gotest.Builder, p *gotest.Package) (*gotest.Binary, error) {
 	original := filepath.Join(p.DirOf(transport), hookFile)
 	source, err := os.ReadFile(original)
 	if err != nil || !strings.Contains(string(source), hookFunc) {
@@ -141,6 +178,6 @@ func Arm(run *gotest.Run, p *gotest.Package, plan fault.Plan, folder string) (tr
 		return "", err
 	}
 	path := filepath.Join(run.Scratch, "plan.json")
-	run.Env = append(run.Env, fault.PlanVariable+"="+path)
+	run.Env = append(run.Env, fault.PlanVariable+"="+path, fault.SpecVariable+"=")
 	return plan.Trace, os.WriteFile(path, data, 0o600)
 }

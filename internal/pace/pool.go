@@ -11,7 +11,7 @@ import (
 	"github.com/flakekit/flakekit/internal/proc"
 )
 
-// Pool lets goroutines take turns under a Governor, first come first served.
+// Pool lets goroutines take turns under a Governor.
 type Pool struct {
 	stop chan struct{}
 
@@ -26,6 +26,8 @@ type Slot struct {
 	pool    *Pool
 	granted chan struct{}
 	company atomic.Bool
+	rank    int
+	ports   *atomic.Bool
 }
 
 // NewPool returns a pool for the whole machine. The arguments are as for New.
@@ -41,6 +43,7 @@ func NewPool(fixed int, servers bool) *Pool {
 			}
 			p.change(func() {
 				p.governor.Observe(meter.Read(), Memory(tick, len(p.running), func(i int) *Gauge { return &p.running[i].Gauge }))
+				p.admit()
 			})
 		}
 	}()
@@ -50,12 +53,24 @@ func NewPool(fixed int, servers bool) *Pool {
 // Close stops the measuring.
 func (p *Pool) Close() { close(p.stop) }
 
-// change runs f under the lock, and then admits whoever may start.
 func (p *Pool) change(f func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for f(); len(p.waiting) > 0 && len(p.running) < p.governor.Limit(); p.waiting = p.waiting[1:] {
-		next := p.waiting[0]
+	f()
+}
+
+// admit is called only on a tick, so that the follow-up of a run that has just ended
+// is in the queue, and its rank counts.
+func (p *Pool) admit() {
+	fixedPorts := func(s *Slot) bool { return s.ports.Load() }
+	for len(p.running) < p.governor.Limit() {
+		taken := slices.ContainsFunc(p.running, fixedPorts)
+		i := slices.IndexFunc(p.waiting, func(s *Slot) bool { return !taken || !fixedPorts(s) })
+		if i < 0 {
+			break
+		}
+		next := p.waiting[i]
+		p.waiting = slices.Delete(p.waiting, i, i+1)
 		for _, other := range p.running {
 			other.company.Store(true)
 			next.company.Store(true)
@@ -65,10 +80,17 @@ func (p *Pool) change(f func()) {
 	}
 }
 
-// Acquire waits for a turn.
-func (p *Pool) Acquire(ctx context.Context) (*Slot, error) {
-	s := &Slot{pool: p, granted: make(chan struct{})}
-	p.change(func() { p.waiting = append(p.waiting, s) })
+// Acquire waits for a turn. The lowest rank goes first, and then the earliest. Of the
+// runs whose fixedPorts is true, which it may become at any time, one starts at a time.
+func (p *Pool) Acquire(ctx context.Context, rank int, fixedPorts *atomic.Bool) (*Slot, error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	s := &Slot{pool: p, granted: make(chan struct{}), rank: rank, ports: fixedPorts}
+	p.change(func() {
+		p.waiting = append(p.waiting, s)
+		slices.SortStableFunc(p.waiting, func(a, b *Slot) int { return a.rank - b.rank })
+	})
 	select {
 	case <-s.granted:
 		return s, nil

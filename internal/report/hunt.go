@@ -1,8 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -30,12 +32,61 @@ func coverage(h *stress.Hunt) string {
 	return text
 }
 
+func huntedConflicts(h *stress.Hunt) bool { return slices.Contains(h.Faults, "conflict") }
+
+// delayCoverage says how many of the planned timing trials were made.
+func delayCoverage(h *stress.Hunt) string {
+	if len(h.Faults) == 1 && huntedConflicts(h) {
+		return ""
+	} else if len(h.Delays) == 0 {
+		return "no trials were planned"
+	}
+	return fmt.Sprintf("%d of %d planned trials finished", len(h.Delays)-len(untried(h)), len(h.Delays))
+}
+
+// huntCoverage is both coverages, as sentences.
+func huntCoverage(h *stress.Hunt) (text string) {
+	if huntedConflicts(h) {
+		text = "Write sites: " + coverage(h) + ". "
+	}
+	if delays := delayCoverage(h); delays != "" {
+		text += "Delays: " + delays + "."
+	}
+	return strings.TrimSpace(text)
+}
+
+// untried describes the timing trials that were not finished.
+func untried(h *stress.Hunt) (lines []string) {
+	for _, d := range h.Delays {
+		if !d.Done {
+			lines = append(lines, strings.TrimSuffix(d.Fault+", in which "+d.When+": "+d.Reason, ": "))
+		}
+	}
+	return lines
+}
+
+func unconfirmedText(u stress.Unconfirmed) string {
+	return fmt.Sprintf("%s failed when %s, but %s (%d of %d with the delay, %d of %d with none)",
+		cmp.Or(u.Location, u.Test), u.When, u.Reason, u.Failures, u.Trials, u.ControlFailures, u.Controls)
+}
+
 func replayCommand(r *stress.Report, f stress.Finding) string {
 	return shellescape.QuoteCommand([]string{"flakekit", "replay", r.Dir, f.ID})
 }
 
 // details are the labelled lines below a finding's first.
 func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
+	end := [][2]string{{"fix", f.Fix}, {"replay", replayCommand(r, f)}}
+	if t := f.Timing; t != nil {
+		lines = append(lines, [2]string{"cause", t.Cause})
+		if t.OperatorBug != "" {
+			lines = append(lines, [2]string{"rival", t.OperatorBug})
+		} else if len(f.Rivals) > 0 {
+			lines = append(lines, [2]string{"rival", strings.Join(f.Rivals, ", ")})
+		}
+		fails := fmt.Sprintf("%s (%d of %d with %d ms, %d of %d with no delay)", cmp.Or(f.Test, "the suite"), f.Failures, f.Trials, t.Millis, t.ControlFailures, t.Controls)
+		return append(append(lines, [2]string{"fails", fails}), end...)
+	}
 	for _, caller := range f.Callers {
 		lines = append(lines, [2]string{"from", caller})
 	}
@@ -50,12 +101,14 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 	if f.Location != f.Site && f.Location != "" {
 		fails += ", at " + f.Location
 	}
-	return append(lines, [2]string{"fails", fails}, [2]string{"fix", f.Fix}, [2]string{"replay", replayCommand(r, f)})
+	return append(append(lines, [2]string{"fails", fails}), end...)
 }
 
 func findingLabel(f stress.Finding) string {
 	if f.Forced {
 		return "UNGUARDED"
+	} else if f.Timing != nil {
+		return "TIMING"
 	}
 	return "RACE"
 }
@@ -95,6 +148,12 @@ func (t Terminal) hunt(r *stress.Report) {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", oneLine(string(s.Verdict)), oneLine(s.Site), oneLine(s.Reason))
 		}
 	}
+	for _, u := range r.Hunt.Unconfirmed {
+		fmt.Fprintf(table, "  unconfirmed\t%s\n", oneLine(unconfirmedText(u)))
+	}
+	for _, line := range untried(r.Hunt) {
+		fmt.Fprintf(table, "  not tried\t%s\n", oneLine(line))
+	}
 	_ = table.Flush()
 	for _, f := range r.Findings {
 		fmt.Fprintf(t.W, "\n%s  %s\n", t.paint(statusRace, findingLabel(f)), oneLine(f.Site+" "+f.Summary))
@@ -104,7 +163,10 @@ func (t Terminal) hunt(r *stress.Report) {
 	}
 	status := suiteStatus(r)
 	fmt.Fprintf(t.W, "\n%s  %s\n", t.paint(status, strings.ToUpper(status)), huntHeadline(r))
-	t.field("    ", "sites", coverage(r.Hunt))
+	if huntedConflicts(r.Hunt) {
+		t.field("    ", "sites", coverage(r.Hunt))
+	}
+	t.field("    ", "delays", delayCoverage(r.Hunt))
 	if r.FailedRuns > 0 {
 		t.field("    ", "but", fmt.Sprintf("%d of %d controls failed without any fault", r.FailedRuns, r.Runs))
 	}
@@ -112,9 +174,15 @@ func (t Terminal) hunt(r *stress.Report) {
 }
 
 func huntMarkdown(w io.Writer, r *stress.Report) {
-	fmt.Fprintf(w, "The hunt has **%s**. Write sites: %s.\n\n", huntHeadline(r), coverage(r.Hunt))
+	fmt.Fprintf(w, "The hunt has **%s**. %s\n\n", huntHeadline(r), huntCoverage(r.Hunt))
 	for _, f := range first(r.Findings, markdownRows) {
 		fmt.Fprintf(w, "<pre>%s  %s</pre>\n\n", findingLabel(f), literal(findingText(r, f)))
+	}
+	for _, u := range first(r.Hunt.Unconfirmed, markdownRows) {
+		fmt.Fprintf(w, "<pre>unconfirmed: %s</pre>\n\n", literal(unconfirmedText(u)))
+	}
+	if lines := untried(r.Hunt); len(lines) > 0 {
+		fmt.Fprintf(w, "<details><summary>Not tried</summary><pre>%s</pre></details>\n\n", literal(strings.Join(first(lines, markdownRows), "\n")))
 	}
 }
 

@@ -27,9 +27,14 @@ func hostile(t *testing.T) *stress.Report {
 			{Package: nasty, Name: nasty, Runs: 3, Failures: 2, History: "-F.F", Kinds: map[stress.Kind]int{stress.Panic: 2}},
 			{Package: nasty, Name: strings.Repeat("long", 200), Runs: 4},
 		},
-		Hunt: &stress.Hunt{Sites: []stress.Site{{Site: nasty, Verdict: stress.Racy, Reason: nasty, Rivals: []string{nasty}}}},
+		Hunt: &stress.Hunt{
+			Faults: []string{"conflict", nasty}, Sites: []stress.Site{{Site: nasty, Verdict: stress.Racy, Reason: nasty, Rivals: []string{nasty}}},
+			Delays:      []stress.DelayTrial{{Fault: nasty, When: nasty, Reason: nasty}},
+			Unconfirmed: []stress.Unconfirmed{{Test: nasty, Location: nasty, Message: nasty, When: nasty, Reason: nasty, Log: nasty}},
+		},
 		Findings: []stress.Finding{{ID: "c1", Package: nasty, Site: "a.go:1", Test: nasty, Summary: nasty, Rivals: []string{nasty}, Message: nasty,
-			Timeline: []stress.Step{{Site: nasty, Action: "get"}, {Rival: true, Site: nasty, Millis: 1}, {Refused: true, Site: nasty, Millis: 2}}}},
+			Timeline: []stress.Step{{Site: nasty, Action: "get"}, {Rival: true, Site: nasty, Millis: 1}, {Refused: true, Site: nasty, Millis: 2}}},
+			{ID: "t1", Package: nasty, Site: "a.go:2", Test: nasty, Summary: nasty, Timing: &stress.Timing{Cause: nasty, OperatorBug: nasty}, Timeline: []stress.Step{{Delayed: true, Action: nasty}}}},
 		Groups: []stress.Group{
 			{ID: "g1", Package: nasty, Location: "a,b:c.go:3", Message: nasty, Cause: nasty, Tests: []string{nasty}, Failures: 2, Runs: 4, Rerun: nasty,
 				Examples: []stress.Example{{Run: 2, Log: "log"}}},
@@ -62,6 +67,7 @@ func TestAnnotationsAreOneCommandEach(t *testing.T) {
 	var out bytes.Buffer
 	Annotations(&out, hostile(t))
 	NewWithT(t).Expect(strings.Split(out.String(), "\n")).To(HaveExactElements(HavePrefix("::error file=sub/a.go,line=1,title=RACE::"),
+		And(HavePrefix("::error file=sub/a.go,line=2,title=TIMING::"), ContainSubstring("with no delay")),
 		And(HavePrefix("::error file=sub/a%2Cb%3Ac.go,line=3,title=flaky%3A 2/4 = 50.0%25 "), ContainSubstring("50%250A%0A"), Not(ContainSubstring("\r"))),
 		HavePrefix("::warning title=flakekit::"), ""))
 }
@@ -70,8 +76,8 @@ func TestJUnitParsesAndCountsEverything(t *testing.T) {
 	g := NewWithT(t)
 	var root junitRoot
 	g.Expect(xml.Unmarshal([]byte(render(t, JUnit)), &root)).To(Succeed())
-	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 6, Failures: 3, Errors: 1}))
-	g.Expect(root.Suites[0].Cases[2].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
+	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 7, Failures: 4, Errors: 1}))
+	g.Expect(root.Suites[0].Cases[3].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
 }
 
 func TestMarkdownHasOnlyItsOwnMarkup(t *testing.T) {

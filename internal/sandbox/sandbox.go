@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/flakekit/flakekit/internal/outdir"
 )
 
 // FolderPlaceholder in a variable's value stands for the run's own folder.
@@ -80,27 +82,42 @@ func (s *Sandbox) Getenv(name string) string {
 	return ""
 }
 
-// Enter makes one run's scratch folder and environment. folder is where the run
-// may leave files for the report. Pass scratch to Remove afterwards.
-func (s *Sandbox) Enter(folder string) (scratch string, env []string, err error) {
+// Room is what one run has to itself.
+type Room struct {
+	Scratch string
+	Env     []string
+	Log     *outdir.Log
+}
+
+// Enter makes a room. folder is where the run leaves its log, and other files for the report.
+func (s *Sandbox) Enter(folder string) (r Room, err error) {
 	if folder, err = filepath.Abs(folder); err != nil {
-		return "", nil, err
+		return r, err
 	}
 	// Names stay short: a socket's path below TMPDIR is limited to about 100 bytes.
-	if scratch, err = os.MkdirTemp(s.Work, ""); err != nil {
-		return "", nil, err
+	if r.Scratch, err = os.MkdirTemp(s.Work, ""); err != nil {
+		return r, err
 	}
-	tmp, kubeconfig := filepath.Join(scratch, "tmp"), filepath.Join(scratch, "kubeconfig")
-	env = slices.Concat(s.base, []string{"TMPDIR=" + tmp})
-	err = os.Mkdir(tmp, 0o700)
+	tmp, kubeconfig := filepath.Join(r.Scratch, "tmp"), filepath.Join(r.Scratch, "kubeconfig")
+	r.Env = slices.Concat(s.base, []string{"TMPDIR=" + tmp})
+	err = errors.Join(os.MkdirAll(folder, 0o755), os.Mkdir(tmp, 0o700))
 	if !s.useCluster {
-		env = append(env, "KUBECONFIG="+kubeconfig)
+		r.Env = append(r.Env, "KUBECONFIG="+kubeconfig)
 		err = errors.Join(err, os.WriteFile(kubeconfig, nil, 0o600))
 	}
 	for _, assignment := range s.user {
-		env = append(env, strings.ReplaceAll(assignment, FolderPlaceholder, folder))
+		r.Env = append(r.Env, strings.ReplaceAll(assignment, FolderPlaceholder, folder))
 	}
-	return scratch, env, err
+	if err == nil {
+		r.Log, err = outdir.NewLog(filepath.Join(folder, outdir.LogName))
+	}
+	return r, err
+}
+
+// Leave finishes the log, and removes the scratch folder.
+func (r Room) Leave() error {
+	defer Remove(r.Scratch)
+	return r.Log.Close()
 }
 
 // Close removes the sandbox's folder.

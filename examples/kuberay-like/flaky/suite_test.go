@@ -1,7 +1,8 @@
 //go:build flaky
 
-// This suite is flaky on purpose, and only through the race itself: it reads an
-// object and updates it, while the controller may be writing its status.
+// This suite is flaky on purpose, and only through real races. It updates objects
+// while the controller may be writing their status, and timing_test.go has one spec
+// for each way of depending on who is quicker.
 package flaky
 
 import (
@@ -24,6 +25,7 @@ import (
 var (
 	ctx       = context.Background()
 	k8sClient client.Client
+	cached    client.Reader
 	namespace string
 )
 
@@ -40,7 +42,7 @@ var _ = BeforeSuite(func() {
 	})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(env.Stop)
-	k8sClient = env.Client
+	k8sClient, cached = env.Client, env.Manager.GetClient()
 })
 
 var _ = BeforeEach(func() {

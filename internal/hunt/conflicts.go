@@ -3,17 +3,63 @@ package hunt
 import (
 	"cmp"
 	"fmt"
-	slashes "path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
-	"github.com/flakekit/flakekit/internal/outdir"
-	"github.com/flakekit/flakekit/internal/sandbox"
 	"github.com/flakekit/flakekit/stress"
 )
+
+const maxPaths = 2000
+
+// candidates returns the paths that need a search, and rules on the rest.
+func (h *hunter) candidates(pkg *gotest.Package, traces [][]*fault.Record) ([]*path, error) {
+	src := source{pkg.Module}
+	paths := findPaths(traces, src.site)
+	if len(paths) > maxPaths {
+		return nil, fmt.Errorf("%s writes through %d call paths, and the limit is %d: hunt a part at a time, with --run or --focus", pkg.ImportPath, len(paths), maxPaths)
+	}
+	// If tests failed, a path that always gets a 409 may just always lose.
+	passed := !slices.ContainsFunc(h.report.Groups, func(g stress.Group) bool { return g.Package == pkg.ImportPath })
+	var open []*path
+	for _, p := range paths {
+		h.record(pkg, p, ruling{verdict: stress.Undecided, reason: "the hunt ended before its trials did"})
+		reason, ignored := src.ignored(p.frames)
+		if ignored && reason == "" {
+			h.report.Notes = append(h.report.Notes, "the //flakekit:ignore for "+src.site(p.frames)+" doesn't count, as it gives no reason")
+		}
+		switch {
+		case reason != "":
+			h.record(pkg, p, ruling{verdict: stress.Ignored, reason: reason})
+		case p.expectsConflict && passed:
+			h.record(pkg, p, ruling{verdict: stress.Sound, reason: "it gets a conflict in every run, and its test expects that"})
+		default:
+			open = append(open, p)
+		}
+	}
+	if len(paths) > 0 {
+		contended := slices.DeleteFunc(slices.Clone(open), func(p *path) bool { return len(p.rivals) == 0 })
+		fmt.Fprintf(h.Log, "%s writes through %d call paths; trying the %d that have a rival\n", pkg.ImportPath, len(paths), len(contended))
+	}
+	return open, nil
+}
+
+func (h *hunter) newSearch(pkg *gotest.Package, s *suite) *search {
+	// One proof is enough for a helper's line.
+	return &search{suite: s, strict: h.config.Strict, skip: func(p *path) bool {
+		return h.hasRace(pkg, func(v *verdict) bool { return v.site == source{pkg.Module}.site(p.frames) })
+	}}
+}
+
+func (h *hunter) hasRace(pkg *gotest.Package, such func(*verdict) bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.verdicts, func(v *verdict) bool {
+		return v.verdict == stress.Racy && v.pkg.Module == pkg.Module && such(v)
+	})
+}
 
 // verdict is the ruling on a path, and where that is.
 type verdict struct {
@@ -45,8 +91,8 @@ func compareSites(a, b string) int {
 	return cmp.Or(strings.Compare(fileA, fileB), lineA-lineB)
 }
 
-// conclude turns the paths' rulings into the report's sites and findings.
-func (h *hunter) conclude() {
+// concludeConflicts turns the paths' rulings into the report's sites and findings.
+func (h *hunter) concludeConflicts() {
 	r := h.report
 	slices.SortStableFunc(h.verdicts, func(a, b *verdict) int {
 		return cmp.Or(strings.Compare(a.pkg.Module.Path, b.pkg.Module.Path), compareSites(a.site, b.site),
@@ -65,16 +111,6 @@ func (h *hunter) conclude() {
 	}
 	if undecided > 0 {
 		r.Gaps = append(r.Gaps, fmt.Sprintf("sites undecided: %d", undecided))
-	}
-	if r.FailedRuns > 0 && slices.ContainsFunc(r.Tests, func(t stress.Test) bool { return t.Failures == t.Runs && len(t.Kinds) > 0 }) {
-		r.Notes = append(r.Notes, "some tests failed in every control, so any writes behind those failures were not seen")
-	}
-	r.Hunt.Trials = int(h.trials.Load())
-	for i := range r.Hunt.Trials {
-		folder := slashes.Join(outdir.Runs, fmt.Sprintf("trial-%04d", i+1))
-		if !h.KeepLogs && !slices.ContainsFunc(r.Findings, func(f stress.Finding) bool { return slashes.Dir(f.Log) == folder }) {
-			_ = sandbox.Remove(filepath.Join(h.Out, folder))
-		}
 	}
 }
 

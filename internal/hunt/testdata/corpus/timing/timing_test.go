@@ -1,0 +1,117 @@
+//go:build corpus
+
+// Each line that a delay should fail is marked with the fault, the kinds that it
+// should be narrowed to, the rival, and words of the cause. No other may be found.
+package timing
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	corev1 "k8s.io/api/core/v1"
+)
+
+var sawIt bool
+
+func TestReadsTheCacheTooSoon(t *testing.T) {
+	cm := ask("too-soon", "")
+	time.Sleep(hope)
+	if sawIt = has(cached, cm); !sawIt {
+		t.Fatal("not in the cache") // want: watch-lag [ConfigMap] []; read a cache that was behind
+	}
+}
+
+func TestOnlyFollowsThatOne(t *testing.T) {
+	if !sawIt {
+		t.Fatal("a cascade")
+	}
+}
+
+func TestAssertsBeforeTheStatus(t *testing.T) {
+	cm := ask("too-early", "secret")
+	defer finish(t, cm)
+	eventually(t, func() bool { return has(live, secret(cm.Name)) })
+	time.Sleep(hope)
+	if result(cm) != "done" {
+		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap too-early
+	}
+}
+
+func TestSleepsForTheController(t *testing.T) {
+	cm := ask("sleeps", "secret")
+	defer finish(t, cm)
+	time.Sleep(hope)
+	if !has(live, secret(cm.Name)) {
+		t.Fatal("no Secret") // want: slow-controller [Secret] [creates]; before the controller's create of Secret sleeps
+	}
+}
+
+func TestHopesToBeFirst(t *testing.T) {
+	cm := ask("first-come", "check") // the pause
+	must(0, live.Create(ctx, secret(cm.Name)))
+	if finish(t, cm); result(cm) != "done" {
+		t.Fatal("the controller missed the Secret") // want: slow-test [ConfigMap] [reports]; relies on getting there first
+	}
+}
+
+func TestControllerCountsFromItsCache(t *testing.T) {
+	finish(t, ask("replica", "replica"))
+	if n := len(replicas(live)); n != 1 {
+		t.Fatal(n, "replicas") // want: watch-lag [Secret] [replicates]; may be a bug in the operator
+	}
+}
+
+func TestAccepted(t *testing.T) {
+	cm := ask("accepted", "")
+	if time.Sleep(hope); !has(cached, cm) {
+		t.Fatal("not in the cache") //flakekit:ignore it shows that the cache is quick
+	}
+}
+
+func TestWaitsForTheCache(t *testing.T) {
+	cm := ask("waits", "")
+	eventually(t, func() bool { return has(cached, cm) })
+}
+
+func TestSetsUpFirst(t *testing.T) {
+	must(0, live.Create(ctx, secret("prepared")))
+	cm := ask("prepared", "check")
+	if finish(t, cm); result(cm) != "done" {
+		t.Fatal("the controller missed the Secret")
+	}
+}
+
+func TestWaitsForManyWrites(t *testing.T) { finish(t, ask("many", "many")) }
+
+func TestWaitsForManyReconciles(t *testing.T) { finish(t, ask("stages", "stages")) }
+
+func TestWritesManyInTime(t *testing.T) {
+	ctx, cancel := context.WithTimeout(ctx, sensible)
+	defer cancel()
+	for i := range 12 {
+		if err := live.Create(ctx, &corev1.ConfigMap{ObjectMeta: named(fmt.Sprint("batch", i))}); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestGinkgo(t *testing.T) { ginkgo.RunSpecs(t, "timing") }
+
+// A failure skips the rest of an ordered container, and so hides the second.
+var _ = ginkgo.Describe("in order", ginkgo.Ordered, func() {
+	ginkgo.It("reads one", func() {
+		must(0, live.Create(ctx, secret("one")))
+		if time.Sleep(hope); !has(cached, secret("one")) {
+			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; read a cache that was behind
+		}
+	})
+	ginkgo.It("reads another", func() {
+		must(0, live.Create(ctx, secret("another")))
+		if time.Sleep(hope); !has(cached, secret("another")) {
+			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; read a cache that was behind
+		}
+	})
+})
