@@ -85,6 +85,10 @@ type Config struct {
 	// under way finish, since dropping them would favour quick ones.
 	Duration    time.Duration
 	MaxFailures int
+	// EndStragglers times a run out early if a test in it has failed, and it has taken
+	// far longer than any that has finished: a spec may wait minutes for what the
+	// failure has ruled out.
+	EndStragglers bool
 	// KeepLogs keeps every run's folder. By default only some failed ones stay.
 	KeepLogs bool
 

@@ -39,6 +39,11 @@ type job struct {
 	began   time.Time
 	sharing sharing // its lane's, when it began
 	company bool    // another job ran beside it
+	expired bool
+
+	// Both are set only with EndStragglers.
+	timeline *gotest.Timeline
+	expire   chan struct{}
 
 	// Set by execute.
 	gauge    pace.Gauge
@@ -66,7 +71,7 @@ func (j *job) execute(ctx context.Context, s *scheduler) {
 	}
 	run := gotest.Run{
 		Family: s.family, Scratch: room.Scratch, Env: room.Env, Args: s.Args, Seed: j.seed, Shuffle: s.Shuffle,
-		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: room.Log, Started: j.gauge.Measure,
+		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: room.Log, Started: j.gauge.Measure, Timeline: j.timeline, Expire: j.expire,
 	}
 	if j.lane.probed != nil {
 		j.result, err = j.runProbed(ctx, s.Campaign, run, folder)
@@ -116,6 +121,9 @@ func (s *scheduler) record(j *job) error {
 	}
 	if !a.Void {
 		l.results++
+		if !j.expired {
+			l.longest = max(l.longest, result.Wall)
+		}
 		a.cases, a.Failures = result.Cases, result.Failures
 	}
 	if j.refused != "" && !s.refused {

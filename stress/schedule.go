@@ -26,6 +26,7 @@ type lane struct {
 	next       int    // how many of this shard's runs it has begun
 	redo       []*job // spoiled by trouble
 	results    int
+	longest    time.Duration // of the runs that ended by themselves
 	lost       int
 	givenUp    bool
 	sharing    sharing
@@ -92,6 +93,7 @@ func (s *scheduler) run(ctx context.Context) error {
 			}
 		case <-ticker.C:
 			s.observe()
+			s.endStragglers()
 			s.showProgress()
 		}
 	}
@@ -144,6 +146,9 @@ func (s *scheduler) startNext(ctx context.Context) bool {
 		chosen.next++
 	}
 	j.sharing, j.began = chosen.sharing, time.Now()
+	if s.EndStragglers {
+		j.timeline, j.expire = &gotest.Timeline{}, make(chan struct{})
+	}
 	for _, other := range s.running {
 		j.company, other.company = true, true
 	}
@@ -165,6 +170,20 @@ func (s *scheduler) observe() {
 	reading := s.meter.Read()
 	s.ticks, s.busySum = s.ticks+1, s.busySum+reading.Busy
 	s.governor.Observe(reading, pace.Memory(s.ticks, len(s.running), func(i int) *pace.Gauge { return &s.running[i].gauge }))
+}
+
+// stragglerGrace keeps a short suite's runs from being ended for mere noise.
+const stragglerGrace = 20 * time.Second
+
+func (s *scheduler) endStragglers() {
+	for _, j := range s.running {
+		usual := j.lane.longest
+		if j.expire != nil && !j.expired && usual > 0 && time.Since(j.began) > usual*3/2+stragglerGrace &&
+			slices.ContainsFunc(j.timeline.Events(), func(e gotest.Event) bool { return e.Failed }) {
+			j.expired = true
+			close(j.expire)
+		}
+	}
 }
 
 func (s *scheduler) log(e event) error {

@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	// holdLimit is the longest that one request is held: a pause that a busy CI
-	// machine can produce.
-	holdLimit = 2500 * time.Millisecond
+	// holdLimit is the longest that a rival is held: a pause that a busy CI machine
+	// can produce. The test's write waits longer, for a controller that requeues
+	// every few seconds, and so may write at any moment.
+	holdLimit      = 2500 * time.Millisecond
+	writeHoldLimit = 4 * time.Second
 	// A test that keeps polling is waiting for the held rival, which is then let go.
 	pollsOfAWaiter = 3
 	shortestHold   = 300 * time.Millisecond
@@ -109,7 +111,7 @@ func (p *probe) disturb(t *target, x *exchange) error {
 	// The server is asked, since the rival may be outside this process.
 	r, cancel := newRival(x, "")
 	defer cancel()
-	for start := time.Now(); time.Since(start) < holdLimit && x.http.Context().Err() == nil; time.Sleep(holdTick) {
+	for start := time.Now(); time.Since(start) < writeHoldLimit && x.http.Context().Err() == nil; time.Sleep(holdTick) {
 		if meta, err := r.read(); err == nil && meta.ResourceVersion != x.content().lock {
 			return nil
 		}

@@ -36,6 +36,7 @@ type Run struct {
 	Log      io.Writer
 	Started  func(*proc.Tree) // optional
 	Timeline *Timeline        // optional
+	Expire   <-chan struct{}  // optional; closing it brings the timeout forward
 }
 
 // Runner is something that can be run once and judged. The error is ctx's, or
@@ -135,21 +136,26 @@ func (r Run) execute(ctx context.Context, cmd proc.Command, s *stream) (ending, 
 	}
 	exited, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	var timedOut, cancelled atomic.Bool
+	var cancelled atomic.Bool
+	var timedOut atomic.Int64
 	go func() {
+		start, after := time.Now(), r.Timeout
 		select {
 		case <-exited.Done():
 			return
 		case <-ctx.Done():
 			cancelled.Store(true)
+			tree.Kill()
+			return
+		case <-r.Expire:
+			after = max(time.Since(start).Round(time.Second), time.Second)
 		case <-time.After(r.Timeout):
-			timedOut.Store(true)
-			if tree.Quit(".test") {
-				select {
-				case <-exited.Done():
-				case <-ctx.Done():
-				case <-time.After(dumpGrace):
-				}
+		}
+		if timedOut.Store(int64(after)); tree.Quit(".test") {
+			select {
+			case <-exited.Done():
+			case <-ctx.Done():
+			case <-time.After(dumpGrace):
 			}
 		}
 		tree.Kill()
@@ -158,11 +164,7 @@ func (r Run) execute(ctx context.Context, cmd proc.Command, s *stream) (ending, 
 	if cancelled.Load() {
 		return ending{}, ctx.Err()
 	}
-	end := ending{Exit: exit}
-	if timedOut.Load() {
-		end.timedOut = r.Timeout
-	}
-	return end, err
+	return ending{Exit: exit, timedOut: time.Duration(timedOut.Load())}, err
 }
 
 // Shell is a command line that is judged by its exit status alone.

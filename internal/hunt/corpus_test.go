@@ -69,6 +69,7 @@ func (c corpus) marked(name, mark string) map[string]string {
 }
 
 func TestCorpus(t *testing.T) {
+	t.Parallel()
 	c := newCorpus(t)
 	r, err := Run(t.Context(), Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour})
 	c.Expect(err).NotTo(HaveOccurred())

@@ -110,13 +110,20 @@ func (n narrator) scopes(d fault.Delay) (kinds, lines []string) {
 	return kinds, lines
 }
 
+func listed(items []string) string {
+	if last := len(items) - 1; last > 0 {
+		return strings.Join(items[:last], ", ") + " and " + items[last]
+	}
+	return strings.Join(items, "")
+}
+
 // when completes "it fails when".
 func (n narrator) when(d fault.Delay, length time.Duration) string {
 	kinds, lines := n.scopes(d)
 	if len(lines) > 3 {
 		lines = append(lines[:2], fmt.Sprint(len(lines)-2, " more lines"))
 	}
-	what, where := strings.Join(kinds, " and "), strings.Join(lines, " and ")
+	what, where := listed(kinds), listed(lines)
 	switch d.Kind {
 	case fault.LagWatch:
 		return fmt.Sprintf("%s events reach the cache %d ms late", what, length.Milliseconds())
@@ -156,8 +163,11 @@ func (n narrator) finding(known *suspect) stress.Finding {
 	}
 	if 2*len(all) > len(known.proof) {
 		f.Timing.OperatorBug, rivals = n.describe(all[0]), []*fault.Record{all[0].Record}
-		f.Timing.Cause = "the controller acted again before its cache showed what it had done; this may be a bug in the operator, and not in the test"
-		f.Fix = "give the objects fixed names, count them with the manager's APIReader, or remember creates until the cache has them"
+		// It is the cause only if the server showed the test those objects.
+		if asked := known.asked(); asked != nil && asked.Qualified() == all[0].Qualified() && (asked.Reads() || !asked.Succeeded()) {
+			f.Timing.Cause = "the controller acted again before its cache showed what it had done, so the test may not be to blame"
+			f.Fix = "give the objects fixed names, count them with the manager's APIReader, or remember creates until the cache has them"
+		}
 	}
 	for _, r := range rivals {
 		f.Rivals = add(f.Rivals, n.site(r.Frames))

@@ -121,7 +121,7 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 }
 
 func runControls(ctx context.Context, c stress.Config, packages []*gotest.Package, budget *budget) (*stress.Report, error) {
-	c.Packages, c.Runs, c.Trace, c.KeepLogs = nil, controls, true, true
+	c.Packages, c.Runs, c.Trace, c.KeepLogs, c.EndStragglers = nil, controls, true, true, true
 	for _, p := range packages {
 		c.Packages = append(c.Packages, p.ImportPath)
 	}

@@ -129,6 +129,8 @@ func (o *outcome) follow(natural func(f gotest.Failure, own bool) bool) {
 		// A Go test with no word of its own only holds the suite that failed.
 		blamed := e.Failure != nil && (e.Failure.Message != "" || own) && (own || over || !ownKnown && o.trace.ended || spec.Name == "" && e.IsSpec())
 		switch {
+		case blamed && over && !own && isConflict(*e.Failure) && !o.conflictsAgain(e):
+			// A later test has lost a race of its own.
 		case blamed && !natural(*e.Failure, own):
 			o.state, o.failure = failed, e.Failure
 			return
@@ -149,6 +151,16 @@ func (o *outcome) follow(natural func(f gotest.Failure, own bool) bool) {
 	} else if o.trace.ended {
 		o.state = coped
 	}
+}
+
+// conflictsAgain reports whether the test that e ends was refused a write of the same
+// object, as when a swallowed error leaves it with an old copy.
+func (o *outcome) conflictsAgain(e gotest.Event) bool {
+	w := o.write
+	return slices.ContainsFunc(o.trace.records, func(r *fault.Record) bool {
+		return r.Code == http.StatusConflict && r.Start.After(w.End) && lead{event: e}.within(r) &&
+			r.Server == w.Server && r.Resource == w.Resource && r.Namespace == w.Namespace && r.Name == w.Name
+	})
 }
 
 // testOf names the spec, or else the top-level Go test, that sent a request.

@@ -126,11 +126,15 @@ func (s *search) alone(ctx context.Context, targets ...fault.Target) ([]outcome,
 			if try > 0 && target.After != nil && timedOut(o.trace) {
 				break // Holding the rival has used up an earlier wait, and would again.
 			}
-			t, err := s.trial(ctx, order{targets: []fault.Target{target}, part: s.part}, func(t *trace) bool { return s.judge(t, target).state != pending })
+			t, err := s.trial(ctx, order{targets: []fault.Target{target}, part: s.part}, func(t *trace) bool {
+				return s.judge(t, target).state != pending || s.stalled(t)
+			})
 			if err != nil {
 				return o, err
 			}
-			o = s.judge(t, target)
+			if o = s.judge(t, target); o.state == pending {
+				o.state = unreached
+			}
 		}
 		return o, nil
 	})

@@ -170,3 +170,23 @@ func TestHoldingThatHurtsIsTriedOnce(t *testing.T) {
 		t.Errorf("%s after %d trials that held the rival; %v", got, suite.held.Load(), err)
 	}
 }
+
+func TestALaterConflictIsBlamedOnlyOnTheSameObject(t *testing.T) {
+	for name, want := range map[string]state{"same": failed, "other": coped} {
+		at := func(second int64) time.Time { return time.Unix(second, 0) }
+		write := func(second int64, test, name, mode string) *fault.Record {
+			return &fault.Record{Start: at(second), End: at(second), Request: fault.Request{Name: name, Caller: fault.ByTest}, TestFunc: test, Fault: mode, Code: http.StatusConflict}
+		}
+		later := gotest.Test{Name: "TestLater"}
+		run := &trace{
+			ended: true, records: []*fault.Record{write(1, "TestSwallows", "same", fault.Force), write(3, later.Name, name, "")},
+			events: []gotest.Event{
+				{At: at(2), Test: gotest.Test{Name: "TestSwallows"}},
+				{At: at(4), Test: later, Failed: true, Failure: &gotest.Failure{Test: later, Message: "the object has been modified; please apply your changes"}},
+			},
+		}
+		if got := searchOf(nil).judge(run, fault.Target{Mode: fault.Force}).state; got != want {
+			t.Errorf("on the %s object: %v, want %v", name, got, want)
+		}
+	}
+}

@@ -19,7 +19,7 @@ const (
 	// A failure is confirmed when Fisher's test tells the delayed runs from the
 	// controls, which freshControls under the same load add to.
 	significance, freshControls = 0.05, 2
-	mostTrials, mostPasses      = 8, 3
+	mostTrials, mostPasses      = 15, 3
 	// rungs is how many shorter delays are tried.
 	rungs = 3
 )
@@ -268,14 +268,31 @@ func (s *timing) narrow(ctx context.Context, known *suspect, wide fault.Delay) (
 			}
 			results = results[1:]
 		}
-		if i := slices.IndexFunc(results, func(r result) bool { return r.state == failed }); i >= 0 {
-			return slices.Insert(candidates, 0, results[i].delay), nil
+		// A test that also fails by itself may have done so under the wrong scope.
+		guilty := failing(results)
+		for round := 0; round < tries && (len(guilty) > 1 || len(guilty) == 1 && round == 0 && known.controls.Failures > 0); round++ {
+			if results, err = s.repeat(ctx, known, guilty...); err != nil {
+				return nil, err
+			}
+			guilty = failing(results)
+		}
+		if len(guilty) > 0 {
+			return slices.Insert(candidates, 0, guilty[0]), nil
 		}
 		if delays = nil; candidates == nil {
 			break
 		}
 	}
 	return candidates, nil
+}
+
+func failing(results []result) (delays []fault.Delay) {
+	for _, r := range results {
+		if r.state == failed {
+			delays = append(delays, r.delay)
+		}
+	}
+	return delays
 }
 
 // confirm counts only new runs, since the one that suggested the delay was chosen for failing.
@@ -286,7 +303,7 @@ func (s *timing) confirm(ctx context.Context, known *suspect, delay fault.Delay)
 	}
 	var proof []lead
 	lost := 0
-	for delays := append(slices.Repeat([]fault.Delay{delay}, confirmations), make([]fault.Delay, more)...); ; delays = delays[:1] {
+	for delays := append(slices.Repeat([]fault.Delay{delay}, confirmations), make([]fault.Delay, more)...); ; {
 		results, err := s.repeat(ctx, known, delays...)
 		if err != nil {
 			return err
@@ -308,21 +325,24 @@ func (s *timing) confirm(ctx context.Context, known *suspect, delay fault.Delay)
 			}
 		}
 		known.delay, known.trials, known.controls = delay, trials, controls
-		differ := func(failures, runs int) bool {
+		differ := func(failures, runs int, controls stress.Rate) bool {
 			return failures*controls.Runs > controls.Failures*runs && stats.Fisher(failures, runs, controls.Failures, controls.Runs) < significance
 		}
-		switch passes := trials.Runs - len(proof); {
-		case len(proof) >= confirmations && differ(len(proof), trials.Runs):
+		passes := trials.Runs - len(proof)
+		switch delays = []fault.Delay{delay}; {
+		case len(proof) >= confirmations && differ(len(proof), trials.Runs, controls):
 			known.lead, known.proof, known.least = proof[0], proof, delay.Length
 			return nil
 		case lost >= tries:
 			known.doubt = ""
 			return nil
-		case passes >= mostPasses || !differ(mostTrials-passes, mostTrials) || trials.Runs == mostTrials:
+		case passes >= mostPasses || trials.Runs >= mostTrials || !differ(mostTrials-passes, mostTrials, stress.Rate{Failures: controls.Failures, Runs: mostTrials}):
 			if known.doubt = "it didn't fail that way often enough"; controls.Failures > 0 {
 				known.doubt = "it fails that way with no delay too"
 			}
 			return nil
+		case controls.Failures > 0: // It takes more of both to tell a test that is often flaky anyway.
+			delays = append(slices.Repeat(delays, confirmations), make([]fault.Delay, min(confirmations, max(0, mostTrials-controls.Runs)))...)
 		}
 	}
 }

@@ -31,6 +31,7 @@ func (w onLine) Write(line []byte) (int, error) {
 }
 
 func TestTimingCorpus(t *testing.T) {
+	t.Parallel()
 	const file = "timing/timing_test.go"
 	c := newCorpus(t)
 	c.Packages = []string{"./timing"}

@@ -80,7 +80,7 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 	if t := f.Timing; t != nil {
 		lines = append(lines, [2]string{"cause", t.Cause})
 		if t.OperatorBug != "" {
-			lines = append(lines, [2]string{"rival", t.OperatorBug})
+			lines = append(lines, [2]string{"rival", t.OperatorBug + ": this may be an operator bug"})
 		} else if len(f.Rivals) > 0 {
 			lines = append(lines, [2]string{"rival", strings.Join(f.Rivals, ", ")})
 		}

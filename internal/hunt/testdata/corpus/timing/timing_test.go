@@ -60,7 +60,7 @@ func TestHopesToBeFirst(t *testing.T) {
 func TestControllerCountsFromItsCache(t *testing.T) {
 	finish(t, ask("replica", "replica"))
 	if n := len(replicas(live)); n != 1 {
-		t.Fatal(n, "replicas") // want: watch-lag [Secret] [replicates]; may be a bug in the operator
+		t.Fatal(n, "replicas") // want: watch-lag [Secret] [replicates]; the controller acted again
 	}
 }
 

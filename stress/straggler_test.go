@@ -1,0 +1,43 @@
+package stress
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/onsi/gomega"
+)
+
+// Its first run passes. In any later one a test fails, and the next never ends.
+const straggling = `package a
+
+import (
+	"os"
+	"testing"
+	"time"
+)
+
+func TestFails(t *testing.T) {
+	if os.Mkdir("first", 0o700) != nil {
+		t.Fatal("not the first")
+	}
+}
+
+func TestWaits(t *testing.T) {
+	if os.Mkdir("first/again", 0o700) != nil {
+		time.Sleep(time.Hour)
+	}
+}
+`
+
+func TestStragglersAreEnded(t *testing.T) {
+	g, dir := gomega.NewWithT(t), t.TempDir()
+	g.Expect(os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module example.com/a\n\ngo 1.22\n"), 0o600)).To(gomega.Succeed())
+	g.Expect(os.WriteFile(filepath.Join(dir, "a_test.go"), []byte(straggling), 0o600)).To(gomega.Succeed())
+	r, err := Run(t.Context(), Config{Campaign: Campaign{Runs: 2}, Dir: dir, Parallel: 1, EndStragglers: true})
+	g.Expect(err).NotTo(gomega.HaveOccurred())
+	g.Expect(r.History).To(gomega.Equal(".F"))
+	g.Expect(r.Groups).To(gomega.HaveExactElements(
+		gomega.HaveField("Tests", gomega.ConsistOf("TestFails")),
+		gomega.And(gomega.HaveField("Tests", gomega.ConsistOf("TestWaits")), gomega.HaveField("Kind", Timeout), gomega.HaveField("Message", gomega.Not(gomega.ContainSubstring("30m"))))))
+}
