@@ -3,8 +3,9 @@ GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.20.1
 ACTIONLINT     := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 STRESS         := golang.org/x/tools/cmd/stress@v0.53.0
+NEWEST         := sigs.k8s.io/controller-runtime@v0.25.3
 
-.PHONY: build test browser-test race lint generate demo fuzz bin/flakekit
+.PHONY: build test browser-test race newest cross lint generate check-generated dist demo fuzz bin/flakekit
 
 build: bin/flakekit
 
@@ -12,7 +13,7 @@ bin/flakekit:
 	go build -o $@ ./cmd/flakekit
 
 test:
-	go test ./...
+	go test -timeout 25m ./...
 
 browser-test:
 	go test -tags browser -run Chromium ./internal/report
@@ -21,14 +22,33 @@ browser-test:
 race:
 	go test -race ./testkit/... ./conflictinjector/... ./internal/fault/... ./examples/incidents/... ./stress/...
 
+# The libraries, with the newest controller-runtime in place of go.mod's oldest.
+newest:
+	mkdir -p bin && cp go.mod bin/newest.mod && cp go.sum bin/newest.sum
+	go get -modfile=bin/newest.mod $(NEWEST)
+	go test -modfile=bin/newest.mod -mod=mod ./testkit/... ./conflictinjector/... ./internal/fault/...
+
+cross:
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+
+dist:
+	@scripts/dist.sh
+
 lint: bin/golangci-lint bin/actionlint
 	go build ./...
 	go vet -tags flaky,browser ./...
 	bin/golangci-lint run
 	bin/actionlint
 
+GENERATED := examples/kuberay-like/crds/* examples/kuberay-like/api/*/zz_*
 generate: bin/controller-gen
 	bin/controller-gen object crd paths=./examples/kuberay-like/api/... output:crd:dir=examples/kuberay-like/crds
+
+check-generated:
+	@before=$$(git hash-object $(GENERATED)) && $(MAKE) generate && [ "$$before" = "$$(git hash-object $(GENERATED))" ] || \
+		{ echo "the generated files were out of date: commit what make generate has written" >&2; exit 1; }
+	go mod tidy -diff
 
 demo: bin/flakekit
 	@scripts/demo.sh

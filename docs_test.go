@@ -1,29 +1,63 @@
 package flakekit_test
 
 import (
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 )
 
-// The page's Go is what the two suites compile.
-func TestMovingGuideQuotesRealCode(t *testing.T) {
-	read := func(path string) string {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
+var (
+	indentation = regexp.MustCompile(`(?m)^\t+`)
+	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
+	localLink   = regexp.MustCompile(`\]\(([^):#]+)[#)]`)
+)
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return indentation.ReplaceAllString(string(data), "")
+}
+
+func pages() []string {
+	docs, _ := filepath.Glob("docs/*.md")
+	return append(docs, "README.md", "CONTRIBUTING.md")
+}
+
+// All Go in the docs is quoted from the examples, which are compiled.
+func TestDocsQuoteRealCode(t *testing.T) {
+	var code strings.Builder
+	if err := filepath.WalkDir("examples", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".go") {
+			code.WriteString(read(t, path))
 		}
-		return string(data)
+		return err
+	}); err != nil {
+		t.Fatal(err)
 	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("docs/moving-to-testkit.md"), -1)
-	if len(blocks) == 0 {
-		t.Error("the page has no Go")
+	blocks := 0
+	for _, page := range pages() {
+		for _, block := range goBlock.FindAllStringSubmatch(read(t, page), -1) {
+			if blocks++; !strings.Contains(code.String(), block[1]) {
+				t.Errorf("%s has Go that no example has:\n%s", page, block[1])
+			}
+		}
 	}
-	for i, block := range blocks {
-		suite := "examples/kuberay-like/migration/" + []string{"before", "after"}[i%2] + "/suite_test.go"
-		if !strings.Contains(read(suite), block[1]) {
-			t.Errorf("%s doesn't have:\n%s", suite, block[1])
+	if blocks == 0 {
+		t.Error("no page has any Go")
+	}
+}
+
+func TestDocsLinkToFilesThatExist(t *testing.T) {
+	for _, page := range pages() {
+		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
 		}
 	}
 }

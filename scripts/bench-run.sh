@@ -13,7 +13,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$1"
 runs=$2
 shift 2
-[ $# -gt 0 ] || set -- loop stress stress:8 stress:10 stress:12 flakekit
+[ $# -gt 0 ] || set -- loop stress stress:6 stress:8 stress:10 flakekit
 
 work=$(mktemp -d)
 flakekit=$work/flakekit.bin

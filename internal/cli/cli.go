@@ -68,13 +68,14 @@ Results go to stdout and progress to stderr. The exit status is:
     2  flakekit could not do the job: usage, build, set-up, or no test ran
     3  inconclusive
   130  interrupted`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee %s --help. Flags for the test binary go after --", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRun(), newHunt(), newReplay(), newCompare(), newMerge(), newReport(), newAssets(), newReap())
+	root.AddCommand(newRun(), newHunt(), newReplay(), newCompare(), newMerge(), newReport(), newAssets(), newVersion(), newReap())
 	return root
 }
 
