@@ -106,6 +106,9 @@ func (p Replay) replayDelay(ctx context.Context, b *bench, r delayRecipe) (Resul
 				return Unknown, "", err
 			}
 			fired := slices.ContainsFunc(got.fired(), func(f *fault.Record) bool { return !r.Inside || got.during(f) })
+			for _, scope := range delay.Scopes { // Some may have used up the allowance of the others.
+				fired = fired && slices.ContainsFunc(got.fired(), func(f *fault.Record) bool { return f.Scope() == scope })
+			}
 			first := !slices.ContainsFunc(got.trace.events, func(e gotest.Event) bool {
 				return e.Failure != nil && e.At.Before(got.event.At) && !s.always(*e.Failure)
 			})
@@ -119,7 +122,7 @@ func (p Replay) replayDelay(ctx context.Context, b *bench, r delayRecipe) (Resul
 			case got.state != coped:
 				doubt = fmt.Sprintf("%q didn't run: another test failed first, or it has been renamed", r.Test)
 			case !fired:
-				doubt = fmt.Sprintf("%q passed, but there was nothing to delay in it; hunt again", r.Test)
+				doubt = fmt.Sprintf("%q passed, but the delay didn't reach all that it should; hunt again", r.Test)
 			}
 		}
 	}

@@ -29,6 +29,7 @@ type timing struct {
 	group    *errgroup.Group
 	mu       sync.Mutex
 	suspects []*suspect
+	strays   []lead // failures that came before any delay
 }
 
 // screen is one planned trial, and what came of it.

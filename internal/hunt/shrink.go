@@ -38,15 +38,18 @@ type suspect struct {
 	least            time.Duration
 	// doubt says why it isn't. If that is empty, the repeats weren't made.
 	doubt string
+	// unjudged stays set once the repeats of any lead have failed to reach its test.
+	unjudged bool
 }
 
 // follow sees to it that a lead is looked into.
 func (s *timing) follow(ctx context.Context, l lead) {
-	if len(l.fired()) == 0 {
-		return // It failed by itself.
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(l.fired()) == 0 {
+		s.strays = append(s.strays, l)
+		return
+	}
 	i := slices.IndexFunc(s.suspects, func(known *suspect) bool { return place(*known.leads[0].event.Failure) == place(*l.event.Failure) })
 	if i < 0 {
 		i, s.suspects = len(s.suspects), append(s.suspects, &suspect{})
@@ -73,6 +76,14 @@ func (s *timing) next(known *suspect) (l lead, ok bool) {
 	}
 	known.followed++
 	return known.leads[known.followed-1], true
+}
+
+// open reports whether something is left to learn about a suspect that isn't confirmed.
+func (known *suspect) open() bool {
+	followed := known.leads[:known.followed]
+	return known.doubt == "" || known.unjudged || slices.ContainsFunc(known.leads[known.followed:], func(l lead) bool {
+		return !slices.ContainsFunc(followed, func(other lead) bool { return other.event.Test == l.event.Test })
+	})
 }
 
 func (s *timing) pursue(ctx context.Context, known *suspect) error {
@@ -166,7 +177,7 @@ func (m mark) in(t *trace) (state, gotest.Event) {
 		return masked, ends[0]
 	case !t.ended:
 		return pending, gotest.Event{}
-	case m.Test == "" && !t.cut && len(t.records) > 0:
+	case m.Test == "" && !t.cut && !t.failed() && len(t.records) > 0:
 		return coped, gotest.Event{At: time.Now()}
 	}
 	return unreached, gotest.Event{}
@@ -334,7 +345,7 @@ func (s *timing) confirm(ctx context.Context, known *suspect, delay fault.Delay)
 			known.lead, known.proof, known.least = proof[0], proof, delay.Length
 			return nil
 		case lost >= tries:
-			known.doubt = ""
+			known.doubt, known.unjudged = "", true
 			return nil
 		case passes >= mostPasses || trials.Runs >= mostTrials || !differ(mostTrials-passes, mostTrials, stress.Rate{Failures: controls.Failures, Runs: mostTrials}):
 			if known.doubt = "it didn't fail that way often enough"; controls.Failures > 0 {

@@ -112,25 +112,21 @@ func (s *suite) shortcut(ctx context.Context, h *history, r *fault.Record) (part
 	return part, control, err
 }
 
-// control returns nil if the part fails by itself. A 409 may be just the race.
+// control returns nil if the part fails by itself, twice. A 409 doesn't count: that
+// is the race, and no sign of leaning on other tests.
 func (s *suite) control(ctx context.Context, part string) (*trace, error) {
-	failure := func(t *trace) *gotest.Failure {
-		for _, e := range t.events {
-			if e.Failure != nil && !s.always(*e.Failure) {
-				return e.Failure
-			}
-		}
-		return nil
+	broken := func(t *trace) bool {
+		return slices.ContainsFunc(t.events, func(e gotest.Event) bool {
+			return e.Failure != nil && e.Failure.Message != "" && !isConflict(*e.Failure) && !s.always(*e.Failure)
+		})
 	}
-	for range tries {
-		t, err := s.trial(ctx, order{part: part}, func(t *trace) bool { return failure(t) != nil })
+	for range 2 {
+		t, err := s.trial(ctx, order{part: part}, broken)
 		if err != nil || t.cut {
 			return nil, err
 		}
-		if f := failure(t); f == nil {
+		if !broken(t) {
 			return t, nil
-		} else if !isConflict(*f) {
-			break
 		}
 	}
 	return nil, nil

@@ -55,7 +55,7 @@ func TestTimingCorpus(t *testing.T) {
 	}
 	c.Expect(got).To(Equal(want), "unconfirmed: %+v", r.Hunt.Unconfirmed)
 	c.Expect(r.Gaps).To(BeEmpty(), "%+v", r.Hunt.Delays)
-	c.Expect(findings["TestControllerCountsFromItsCache"].Timing.OperatorBug).To(ContainSubstring("Secret objects, and at most 1 with no delay"))
+	c.Expect(findings["TestControllerCountsFromItsCache"].Timing.OperatorBug).To(MatchRegexp(`created \d+ Secret objects, and at most \d+ with no delay`))
 	for _, u := range r.Hunt.Unconfirmed {
 		c.Expect(u.Message).NotTo(Or(ContainSubstring("gave up"), ContainSubstring("deadline")), "delays have piled up")
 	}

@@ -48,6 +48,7 @@ func (h *hunter) newTiming(pkg *gotest.Package, s *suite, traces [][]*fault.Reco
 func (h *hunter) concludeTimings() {
 	r := h.report
 	var findings []stress.Finding
+	var byItself []string
 	unfinished, open := 0, 0
 	for _, t := range h.timings {
 		words := newNarrator(t.pkg, t.controls)
@@ -62,14 +63,23 @@ func (h *hunter) concludeTimings() {
 					blamed = append(blamed, f.Rivals...)
 				}
 			default:
-				if known.doubt == "" {
+				if known.open() {
 					open++
+				}
+				if known.controls.Failures > 0 {
+					byItself = add(byItself, place(failure))
 				}
 				r.Hunt.Unconfirmed = append(r.Hunt.Unconfirmed, stress.Unconfirmed{
 					Fault: known.delay.Kind, Package: t.pkg.ImportPath, Test: failure.Test.Name, Location: failure.Location, Message: failure.Message,
 					When: words.when(known.delay, known.delay.Length), Reason: cmp.Or(known.doubt, "the runs to repeat it ended too soon"), Log: known.trace.log,
 					Failures: known.trials.Failures, Trials: known.trials.Runs, ControlFailures: known.controls.Failures, Controls: known.controls.Runs,
 				})
+			}
+		}
+		for _, l := range t.strays {
+			found := slices.ContainsFunc(findings, func(f stress.Finding) bool { return f.Location == l.event.Failure.Location })
+			if !found && !t.explained(l) {
+				byItself = add(byItself, place(*l.event.Failure))
 			}
 		}
 		for _, sc := range t.screens {
@@ -92,6 +102,9 @@ func (h *hunter) concludeTimings() {
 	for i, f := range findings {
 		f.ID = "t" + strconv.Itoa(i+1)
 		r.Findings = append(r.Findings, f)
+	}
+	if len(byItself) > 0 && r.FailedRuns == 0 {
+		r.Gaps = append(r.Gaps, "the first controls passed, but later runs failed with no delay, at "+listed(byItself)+": measure that with flakekit run")
 	}
 	if unfinished > 0 {
 		r.Gaps = append(r.Gaps, fmt.Sprintf("trials with delays not finished: %d", unfinished))
