@@ -46,8 +46,8 @@ func InternalError(retryAfter time.Duration) Fault {
 	return serverError(http.StatusInternalServerError, retryAfter)
 }
 
-// Unavailable is a made-up 503. retryAfter is as for [TooManyRequests].
-func Unavailable(retryAfter time.Duration) Fault {
+// ServiceUnavailable is a made-up 503. retryAfter is as for [TooManyRequests].
+func ServiceUnavailable(retryAfter time.Duration) Fault {
 	return serverError(http.StatusServiceUnavailable, retryAfter)
 }
 

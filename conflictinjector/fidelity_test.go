@@ -254,7 +254,7 @@ func TestUnavailableIsLikeAMissingAggregatedServer(t *testing.T) {
 		_, err := dynamic.NewForConfigOrDie(cfg).Resource(schema.GroupVersionResource{Group: "gone.flakekit.example", Version: "v1", Resource: "things"}).Get(t.Context(), "a", metav1.GetOptions{})
 		return err
 	}
-	r.Expect(r.madeUp(ci.Unavailable(0), get)).To(Equal(r.until(503, ts.Env.Config, get)))
+	r.Expect(r.madeUp(ci.ServiceUnavailable(0), get)).To(Equal(r.until(503, ts.Env.Config, get)))
 }
 
 func TestWatchExpiredIsLikeATooOldVersion(t *testing.T) {
@@ -328,7 +328,7 @@ func TestLostResponseIsLikeAReset(t *testing.T) {
 }
 
 func TestClientGoRetriesOnlyWithRetryAfter(t *testing.T) {
-	for name, fault := range map[string]func(time.Duration) ci.Fault{"429": ci.TooManyRequests, "500": ci.InternalError, "503": ci.Unavailable, "504": ci.Timeout} {
+	for name, fault := range map[string]func(time.Duration) ci.Fault{"429": ci.TooManyRequests, "500": ci.InternalError, "503": ci.ServiceUnavailable, "504": ci.Timeout} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, cm := newRig(t), ts.ConfigMap(t)

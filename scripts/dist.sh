@@ -11,7 +11,8 @@ cp LICENSE README.md "$stage"
 archives=()
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
   archives+=("flakekit_${version}_${platform/\//_}.tar.gz")
-  CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -ldflags=-s -o "$stage/flakekit" ./cmd/flakekit
+  CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath \
+    -ldflags="-s -X github.com/flakekit/flakekit/internal/cli.releaseName=$version" -o "$stage/flakekit" ./cmd/flakekit
   tar -czf "dist/${archives[${#archives[@]} - 1]}" -C "$stage" flakekit LICENSE README.md
 done
 cd dist

@@ -59,8 +59,8 @@ type Campaign struct {
 	Inject []string `json:"inject,omitempty"`
 	// Trace records every request to an API server in trace.jsonl, in the run's folder.
 	Trace bool `json:"trace,omitempty"`
-	// Label tells this campaign from another of the same code and settings.
-	Label string `json:"label,omitempty"`
+	// Name tells this campaign from another of the same code and settings.
+	Name string `json:"name,omitempty"`
 }
 
 // Config is a campaign and the way to carry it out here. The zero value repeats
@@ -85,10 +85,6 @@ type Config struct {
 	// under way finish, since dropping them would favour quick ones.
 	Duration    time.Duration
 	MaxFailures int
-	// EndStragglers times a run out early if a test in it has failed, and it has taken
-	// far longer than any that has finished: a spec may wait minutes for what the
-	// failure has ruled out.
-	EndStragglers bool
 	// KeepLogs keeps every run's folder. By default only some failed ones stay.
 	KeepLogs bool
 

@@ -63,12 +63,12 @@ type SiteVerdict string
 
 // The verdicts on a site.
 const (
-	Racy      SiteVerdict = "race"      // it fails when its real rival wins
-	Undecided SiteVerdict = "undecided" // see the reason
-	Unguarded SiteVerdict = "unguarded" // it can't cope with a conflict, but no overlap could be made
-	Sound     SiteVerdict = "sound"     // it copes with a conflict, or expects one
-	NoRival   SiteVerdict = "no-rival"  // nobody else writes its objects
-	Ignored   SiteVerdict = "ignored"   // by a //flakekit:ignore comment
+	SiteRacy      SiteVerdict = "race"      // it fails when its real rival wins
+	SiteUndecided SiteVerdict = "undecided" // see the reason
+	SiteUnguarded SiteVerdict = "unguarded" // it can't cope with a conflict, but no overlap could be made
+	SiteSound     SiteVerdict = "sound"     // it copes with a conflict, or expects one
+	SiteNoRival   SiteVerdict = "no-rival"  // nobody else writes its objects
+	SiteIgnored   SiteVerdict = "ignored"   // by a //flakekit:ignore comment
 )
 
 // Finding is a failure that flakekit hunt made happen, and confirmed.

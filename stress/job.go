@@ -41,7 +41,7 @@ type job struct {
 	company bool    // another job ran beside it
 	expired bool
 
-	// Both are set only with EndStragglers.
+	// Both are set only if stragglers are ended.
 	timeline *gotest.Timeline
 	expire   chan struct{}
 

@@ -127,7 +127,7 @@ func (j *journal) add(e event) error {
 // finish closes the journal and writes report.json.
 func (j *journal) finish(dir string) (*Report, error) {
 	r := j.tally.report(dir)
-	return r, errors.Join(j.file.Close(), r.Save())
+	return r, errors.Join(j.file.Close(), outdir.WriteReport(r.Dir, r))
 }
 
 // journalReader reads a journal back.

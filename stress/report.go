@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -114,14 +113,14 @@ type Kind string
 
 // The kinds of failure.
 const (
-	Failed      = Kind(gotest.Failed)      // an assertion or t.Error
-	Panic       = Kind(gotest.Panic)       // or a fatal error of the runtime
-	DataRace    = Kind(gotest.DataRace)    // reported by the race detector
-	Timeout     = Kind(gotest.Timeout)     // flakekit's, go test's or Ginkgo's
-	BeforeSuite = Kind(gotest.BeforeSuite) // no spec ran
-	AfterSuite  = Kind(gotest.AfterSuite)  // or another node after the specs
-	BadExit     = Kind(gotest.BadExit)     // an exit that no failed test explains
-	Retried     = Kind(gotest.Retried)     // passed only through FlakeAttempts
+	KindFailed      = Kind(gotest.Failed)      // an assertion or t.Error
+	KindPanic       = Kind(gotest.Panic)       // or a fatal error of the runtime
+	KindDataRace    = Kind(gotest.DataRace)    // reported by the race detector
+	KindTimeout     = Kind(gotest.Timeout)     // flakekit's, go test's or Ginkgo's
+	KindBeforeSuite = Kind(gotest.BeforeSuite) // no spec ran
+	KindAfterSuite  = Kind(gotest.AfterSuite)  // or another node after the specs
+	KindBadExit     = Kind(gotest.BadExit)     // an exit that no failed test explains
+	KindRetried     = Kind(gotest.Retried)     // passed only through FlakeAttempts
 )
 
 // Group is the failures that have one location and, but for numbers and
@@ -275,13 +274,4 @@ func checkVersion(version int) error {
 		return fmt.Errorf("has format version %d, and this flakekit reads up to %d: upgrade flakekit", version, formatVersion)
 	}
 	return nil
-}
-
-// Save writes report.json to r.Dir. Run and Merge have done that already.
-func (r *Report) Save() error {
-	return outdir.Write(r.Dir, outdir.JSON, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
-	})
 }

@@ -146,7 +146,7 @@ func (s *scheduler) startNext(ctx context.Context) bool {
 		chosen.next++
 	}
 	j.sharing, j.began = chosen.sharing, time.Now()
-	if s.EndStragglers {
+	if pace.EndsStragglers(ctx) {
 		j.timeline, j.expire = &gotest.Timeline{}, make(chan struct{})
 	}
 	for _, other := range s.running {

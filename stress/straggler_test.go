@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/onsi/gomega"
+
+	"github.com/flakekit/flakekit/internal/pace"
 )
 
 // Its first run passes. In any later one a test fails, and the next never ends.
@@ -34,10 +36,10 @@ func TestStragglersAreEnded(t *testing.T) {
 	g, dir := gomega.NewWithT(t), t.TempDir()
 	g.Expect(os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module example.com/a\n\ngo 1.22\n"), 0o600)).To(gomega.Succeed())
 	g.Expect(os.WriteFile(filepath.Join(dir, "a_test.go"), []byte(straggling), 0o600)).To(gomega.Succeed())
-	r, err := Run(t.Context(), Config{Campaign: Campaign{Runs: 2}, Dir: dir, Parallel: 1, EndStragglers: true})
+	r, err := Run(pace.EndingStragglers(t.Context()), Config{Campaign: Campaign{Runs: 2}, Dir: dir, Parallel: 1})
 	g.Expect(err).NotTo(gomega.HaveOccurred())
 	g.Expect(r.History).To(gomega.Equal(".F"))
 	g.Expect(r.Groups).To(gomega.HaveExactElements(
 		gomega.HaveField("Tests", gomega.ConsistOf("TestFails")),
-		gomega.And(gomega.HaveField("Tests", gomega.ConsistOf("TestWaits")), gomega.HaveField("Kind", Timeout), gomega.HaveField("Message", gomega.Not(gomega.ContainSubstring("30m"))))))
+		gomega.And(gomega.HaveField("Tests", gomega.ConsistOf("TestWaits")), gomega.HaveField("Kind", KindTimeout), gomega.HaveField("Message", gomega.Not(gomega.ContainSubstring("30m"))))))
 }

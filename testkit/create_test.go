@@ -94,11 +94,11 @@ func TestDelete(t *testing.T) {
 	job := ts.Create(t, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: ts.Namespace(t), Name: "job"}, Spec: batchv1.JobSpec{
 		Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{RestartPolicy: "Never", Containers: []corev1.Container{{Name: "c", Image: "i"}}}},
 	}})
-	stale := testkit.DeleteWith(client.Preconditions(*metav1.NewRVDeletionPrecondition("1").Preconditions))
+	stale := testkit.WithDeleteOptions(client.Preconditions(*metav1.NewRVDeletionPrecondition("1").Preconditions))
 	r.Expect(testkit.Delete(r.ctx, r.client, job, stale)).To(And(beConflict, beFirstAttempt))
 
 	// Without this policy a Job would wait for the garbage collector.
 	r.inject(ci.LostResponse(), 1)
-	r.Expect(testkit.Delete(r.ctx, r.client, job, transient, testkit.DeleteWith(client.PropagationPolicy(metav1.DeletePropagationBackground)))).To(Succeed())
+	r.Expect(testkit.Delete(r.ctx, r.client, job, transient, testkit.WithDeleteOptions(client.PropagationPolicy(metav1.DeletePropagationBackground)))).To(Succeed())
 	r.Expect(testkit.Delete(r.ctx, r.client, job)).To(And(beNotFound, beFirstAttempt))
 }

@@ -68,7 +68,7 @@ func ExampleRetryTransient() {
 func ExampleDelete() {
 	ctx, k8sClient, cm := sample()
 
-	fmt.Println(testkit.Delete(ctx, k8sClient, cm, testkit.DeleteWith(client.GracePeriodSeconds(0))))
+	fmt.Println(testkit.Delete(ctx, k8sClient, cm, testkit.WithDeleteOptions(client.GracePeriodSeconds(0))))
 	// Output: <nil>
 }
 

@@ -43,13 +43,13 @@ func RetryTransient(limit time.Duration) Option { return func(o *options) { o.tr
 // unknown is then simply done again, under the usual field manager.
 func Idempotent() Option { return func(o *options) { o.idempotent = true } }
 
-// DeleteOption is an Option, or the result of DeleteWith.
+// DeleteOption is an Option, or the result of WithDeleteOptions.
 type DeleteOption interface{ applyToDelete(*options) }
 
 func (f Option) applyToDelete(o *options) { f(o) }
 
-// DeleteWith passes options, such as a propagation policy, to the client's Delete.
-func DeleteWith(opts ...client.DeleteOption) DeleteOption {
+// WithDeleteOptions passes options, such as a propagation policy, to the client's Delete.
+func WithDeleteOptions(opts ...client.DeleteOption) DeleteOption {
 	return Option(func(o *options) { o.delete = append(o.delete, opts...) })
 }
 

@@ -30,7 +30,7 @@ var writes = []ci.Verb{ci.Create, ci.Update, ci.Patch, ci.Delete}
 
 func TestTransientErrorsAreRetriedOnRequest(t *testing.T) {
 	eachModifier(t, func(r *rig, modify modifier, cm *corev1.ConfigMap) {
-		for _, fault := range []ci.Fault{ci.TooManyRequests(0), ci.InternalError(0), ci.Unavailable(0), ci.Timeout(0)} {
+		for _, fault := range []ci.Fault{ci.TooManyRequests(0), ci.InternalError(0), ci.ServiceUnavailable(0), ci.Timeout(0)} {
 			r.inject(fault, 1, ci.Get)
 			r.inject(fault, 1, writes...)
 		}
@@ -183,7 +183,7 @@ func TestRetryRepeatsOnlyWhatIsSafe(t *testing.T) {
 		return r.client.Update(ctx, now)
 	}
 	r.inject(ci.TooManyRequests(0), 1)
-	r.inject(ci.Unavailable(0), 1)
+	r.inject(ci.ServiceUnavailable(0), 1)
 	r.inject(ci.LostResponse(), 1)
 	r.Expect(testkit.Retry(r.ctx, add, transient)).To(And(beUnknown, MatchError(ContainSubstring("after 3 attempts"))))
 	r.Expect(r.log(cm)).To(Equal("x"))
@@ -206,7 +206,7 @@ func TestPropertyNoUpdateIsLostOrDoubled(t *testing.T) {
 			ts.Create(t, cm)
 			for _, fault := range []ci.Fault{
 				ci.Latency(3 * time.Millisecond), ci.Conflict(), ci.PlainConflict(), ci.QuotaConflict("team"), ci.TooManyRequests(0),
-				ci.InternalError(0), ci.Unavailable(0), ci.Timeout(0), ci.LostResponse(), ci.LostResponse(),
+				ci.InternalError(0), ci.ServiceUnavailable(0), ci.Timeout(0), ci.LostResponse(), ci.LostResponse(),
 			} {
 				rule := ci.Rule{Fault: fault, Probability: 0.01 + 0.15*random.Float64(), Seed: random.Int64()}
 				if fault == ci.PlainConflict() {

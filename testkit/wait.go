@@ -82,7 +82,7 @@ func DeleteAndWait(ctx context.Context, c client.Client, obj client.Object, opts
 		target.SetUID(uid)
 	}
 	// No garbage collector runs in envtest, so an object that waits for one never goes.
-	opts = append([]DeleteOption{DeleteWith(client.PropagationPolicy(metav1.DeletePropagationBackground))}, opts...)
+	opts = append([]DeleteOption{WithDeleteOptions(client.PropagationPolicy(metav1.DeletePropagationBackground))}, opts...)
 	if err := Delete(ctx, c, target, opts...); client.IgnoreNotFound(err) != nil && !failedPrecondition(err, "UID") {
 		return err
 	}

@@ -25,9 +25,10 @@ var filterFlags = [5]struct{ name, passedAs, usage string }{
 	{"label-filter", "-ginkgo.label-filter", "run only the Ginkgo v2 specs whose labels match this `query`"},
 }
 
-func (s *suiteFlags) register(cmd *cobra.Command) {
+// register takes what the seeds are without --seed.
+func (s *suiteFlags) register(cmd *cobra.Command, seeds string) {
 	f := cmd.Flags()
-	f.StringVarP(&s.Dir, "dir", "C", "", "find the packages, and run --exec, in this `folder`")
+	f.StringVarP(&s.Dir, "dir", "C", "", "work as if started in this `folder`; --out stays relative to the current one")
 	f.StringVar(&s.Out, "out", "", "the report's `folder` (default: a new one in .flakekit/)")
 	f.IntVarP(&s.Parallel, "parallel", "p", 0, "test processes at a time (default: as CPU and memory allow)")
 	f.DurationVar(&s.Timeout, "timeout", 0, "limit for one run of one package (default 30m)")
@@ -36,9 +37,11 @@ func (s *suiteFlags) register(cmd *cobra.Command) {
 	for i, filter := range filterFlags {
 		f.StringArrayVar(&s.filters[i], filter.name, nil, filter.usage)
 	}
-	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: each draws its own)")
+	f.BoolVar(&s.Shuffle, "shuffle", false, "randomise the order of tests and specs, by the seed")
+	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: "+seeds+")")
 	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
 	f.BoolVar(&s.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
+	f.BoolVar(&s.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
 }
 
 // config takes the packages from before a --, and the binary's flags from after.

@@ -36,7 +36,6 @@ A failure is a finding once it has repeated, and has been narrowed to its lines.
 A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 		Example: `  flakekit hunt ./controllers/...
   flakekit hunt --faults watch-lag --max-delay 1s --budget 30m ./controllers`,
-		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if c.Faults, err = knownFaults(c.Faults); err != nil {
 				return err
@@ -65,7 +64,7 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest delay to try")
 	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 6 plain runs, whichever is more)")
 	f.BoolVar(&c.Strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
-	flags.register(cmd)
+	flags.register(cmd, "one is drawn for all")
 	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.Faults, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
@@ -90,7 +89,7 @@ func knownFaults(typed []string) (faults []string, err error) {
 func newReplay() *cobra.Command {
 	var replay hunt.Replay
 	cmd := &cobra.Command{
-		Use:   "replay DIR FINDING-ID",
+		Use:   "replay [flags] DIR FINDING-ID",
 		Short: "Make one finding of a hunt happen again",
 		Long: `Rebuilds the finding's package and runs it with the flags and seed of the hunt,
 showing the suite's own output. If you have edited the code, it first finds the

@@ -61,13 +61,12 @@ func newMerge() *cobra.Command {
 	var out string
 	var tolerated gate
 	cmd := &cobra.Command{
-		Use:   "merge --out DIR SHARD-DIR...",
+		Use:   "merge [flags] --out DIR SHARD-DIR...",
 		Short: "Join the reports of a campaign's shards",
 		Long: `Joins the folders that flakekit run --shard wrote into one report. It refuses
 shards of different campaigns, and the same shard twice. If shards are missing it
 names them, and exits 3 unless tests failed.`,
-		DisableFlagsInUseLine: true,
-		Args:                  operands(1, math.MaxInt),
+		Args: operands(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			if out == "" {
 				return errors.New("name the folder for the merged report with --out")
@@ -90,7 +89,7 @@ names them, and exits 3 unless tests failed.`,
 func newReport() *cobra.Command {
 	var tolerated gate
 	cmd := &cobra.Command{
-		Use:   "report DIR",
+		Use:   "report [flags] DIR",
 		Short: "Print a stored report, or recover one after flakekit was killed",
 		Long: `Prints the report in DIR and writes its HTML, JUnit and Markdown forms again. If
 DIR has no report.json, it is rebuilt from the runs that had finished.`,
@@ -104,7 +103,7 @@ DIR has no report.json, it is rebuilt from the runs that had finished.`,
 				// While the campaign goes on, a stored report would hide its later runs.
 				if release, busy := outdir.Lock(r.Dir); busy == nil {
 					defer release()
-					err = r.Save()
+					err = outdir.WriteReport(r.Dir, r)
 				}
 			}
 			if err := errors.Join(err, publish(cmd, r)); err != nil {

@@ -35,7 +35,6 @@ counted apart and made again.
   flakekit run --cpus 2 --load 2 --focus 'scales up' ./controllers
   flakekit run --inject conflict,caller=controller,probability=30% ./controllers
   flakekit run -n 20 -p 2 --exec 'make test'`,
-		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			config, err := flags.config(cmd, args)
 			if err != nil {
@@ -53,17 +52,15 @@ counted apart and made again.
 	f.DurationVar(&flags.Duration, "duration", 0, "begin no new run after this long")
 	f.IntVar(&flags.MaxFailures, "max-failures", 0, "begin no new run after this many have failed")
 	tolerated.register(cmd)
-	flags.register(cmd)
-	f.BoolVar(&flags.Shuffle, "shuffle", false, "randomise the order of tests and specs, by each run's seed")
+	flags.register(cmd, "each draws its own")
 	f.IntVar(&flags.Procs, "procs", 0, "spread each Ginkgo v2 suite over this many processes, as ginkgo -p does")
 	f.StringVar(&flags.Exec, "exec", "", "repeat this shell `command` in place of packages")
 	f.IntVar(&flags.CPUs, "cpus", 0, "confine all runs together to this many CPUs")
 	f.IntVar(&flags.Load, "load", 0, "keep this many busy loops running on those CPUs")
 	f.StringArrayVar(&flags.Inject, "inject", nil, "run under this `fault`; see above")
 	f.BoolVar(&flags.Trace, "trace", false, "record each request to an API server in the run's folder")
-	f.BoolVar(&flags.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
 	f.Var(shardFlag{&flags.Shard, &flags.Shards}, "shard", "do only part I of N, counting from 0; see flakekit merge")
-	f.StringVar(&flags.Label, "label", "", "name the campaign, so that merge refuses another's shards")
+	f.StringVar(&flags.Name, "name", "", "name the campaign, so that merge refuses another's shards")
 	return cmd
 }
 

@@ -9,13 +9,16 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is what the go command stamped in: a tag, or a commit's pseudo-version.
+// releaseName is set by the linker, in the archives of make dist.
+var releaseName string
+
+// version is the release, or else the tag or commit that the go command stamped in.
 func version() string {
 	var stamped string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		stamped = info.Main.Version
 	}
-	return fmt.Sprintf("%s %s %s/%s", cmp.Or(stamped, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s %s %s/%s", cmp.Or(releaseName, stamped, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func newVersion() *cobra.Command {

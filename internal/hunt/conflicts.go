@@ -25,16 +25,16 @@ func (h *hunter) candidates(pkg *gotest.Package, traces [][]*fault.Record) ([]*p
 	passed := !slices.ContainsFunc(h.report.Groups, func(g stress.Group) bool { return g.Package == pkg.ImportPath })
 	var open []*path
 	for _, p := range paths {
-		h.record(pkg, p, ruling{verdict: stress.Undecided, reason: "the hunt ended before its trials did"})
+		h.record(pkg, p, ruling{verdict: stress.SiteUndecided, reason: "the hunt ended before its trials did"})
 		reason, ignored := src.ignored(p.frames)
 		if ignored && reason == "" {
 			h.report.Notes = append(h.report.Notes, "the //flakekit:ignore for "+src.site(p.frames)+" doesn't count, as it gives no reason")
 		}
 		switch {
 		case reason != "":
-			h.record(pkg, p, ruling{verdict: stress.Ignored, reason: reason})
+			h.record(pkg, p, ruling{verdict: stress.SiteIgnored, reason: reason})
 		case p.expectsConflict && passed:
-			h.record(pkg, p, ruling{verdict: stress.Sound, reason: "it gets a conflict in every run, and its test expects that"})
+			h.record(pkg, p, ruling{verdict: stress.SiteSound, reason: "it gets a conflict in every run, and its test expects that"})
 		default:
 			open = append(open, p)
 		}
@@ -57,7 +57,7 @@ func (h *hunter) hasRace(pkg *gotest.Package, such func(*verdict) bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.ContainsFunc(h.verdicts, func(v *verdict) bool {
-		return v.verdict == stress.Racy && v.pkg.Module == pkg.Module && such(v)
+		return v.verdict == stress.SiteRacy && v.pkg.Module == pkg.Module && such(v)
 	})
 }
 
@@ -70,7 +70,7 @@ type verdict struct {
 }
 
 // A site takes the gravest verdict among its paths.
-var gravity = []stress.SiteVerdict{stress.Racy, stress.Undecided, stress.Unguarded, stress.Sound, stress.NoRival, stress.Ignored}
+var gravity = []stress.SiteVerdict{stress.SiteRacy, stress.SiteUndecided, stress.SiteUnguarded, stress.SiteSound, stress.SiteNoRival, stress.SiteIgnored}
 
 func (h *hunter) record(pkg *gotest.Package, p *path, r ruling) {
 	h.mu.Lock()
@@ -104,7 +104,7 @@ func (h *hunter) concludeConflicts() {
 		if n < 0 {
 			n = len(rest)
 		}
-		if h.addSite(rest[:n]); rest[0].verdict == stress.Undecided {
+		if h.addSite(rest[:n]); rest[0].verdict == stress.SiteUndecided {
 			undecided++
 		}
 		rest = rest[n:]
@@ -123,7 +123,7 @@ func (h *hunter) addSite(paths []*verdict) {
 		for _, rival := range v.path.rivals {
 			site.Rivals = add(site.Rivals, rival)
 		}
-		if caller := (source{v.pkg.Module}).caller(v.path.frames); caller != "" && (v.proof != nil || slices.Index(gravity, v.verdict) < slices.Index(gravity, stress.Sound)) {
+		if caller := (source{v.pkg.Module}).caller(v.path.frames); caller != "" && (v.proof != nil || slices.Index(gravity, v.verdict) < slices.Index(gravity, stress.SiteSound)) {
 			callers = add(callers, caller)
 		}
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/jsonl"
 	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/pace"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -108,7 +109,7 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	h := &hunter{lab: l, config: c, report: r}
 	if err != nil && budget.spent() {
 		r.Gaps, err = []string{budget.gap() + "; the controls didn't finish, so no fault was tried"}, nil
-	} else if err = errors.Join(err, r.Save()); err == nil {
+	} else if err = errors.Join(err, outdir.WriteReport(r.Dir, r)); err == nil {
 		if err = h.hunt(ctx, packages); err != nil && budget.spent() {
 			r.Gaps, err = append(r.Gaps, budget.gap()), nil
 		}
@@ -117,11 +118,11 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	if err == nil {
 		r.Gaps = slices.DeleteFunc(r.Gaps, func(gap string) bool { return gap == unfinished })
 	}
-	return r, errors.Join(err, r.Save())
+	return r, errors.Join(err, outdir.WriteReport(r.Dir, r))
 }
 
 func runControls(ctx context.Context, c stress.Config, packages []*gotest.Package, budget *budget) (*stress.Report, error) {
-	c.Packages, c.Runs, c.Trace, c.KeepLogs, c.EndStragglers = nil, controls, true, true, true
+	c.Packages, c.Runs, c.Trace, c.KeepLogs = nil, controls, true, true
 	for _, p := range packages {
 		c.Packages = append(c.Packages, p.ImportPath)
 	}
@@ -131,7 +132,7 @@ func runControls(ctx context.Context, c stress.Config, packages []*gotest.Packag
 			show(p)
 		}
 	}
-	return stress.Run(ctx, c)
+	return stress.Run(pace.EndingStragglers(ctx), c)
 }
 
 // readControls returns the traces of the controls, by package.

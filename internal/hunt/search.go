@@ -48,7 +48,7 @@ func (s *search) run(ctx context.Context, paths []*path, ruled func(*path, rulin
 		} else if s.strict {
 			batches[1] = append(batches[1], p)
 		} else {
-			ruled(p, ruling{verdict: stress.NoRival, reason: "nobody else writes its object"})
+			ruled(p, ruling{verdict: stress.SiteNoRival, reason: "nobody else writes its object"})
 		}
 	}
 	var wg sync.WaitGroup
@@ -165,7 +165,7 @@ func (s *search) settle(ctx context.Context, p *path, forced outcome) (ruling, e
 			short.part, short.skip = part, func(*path) bool { return s.skip(p) }
 			again.rivals, again.names, again.controls = p.rivals, p.names, p.controls
 			// An error that is swallowed may show only in a test outside the part.
-			if r, err := short.decide(ctx, again, forced); err != nil || r.verdict != stress.Undecided && r.reason != passesAnyway {
+			if r, err := short.decide(ctx, again, forced); err != nil || r.verdict != stress.SiteUndecided && r.reason != passesAnyway {
 				return r, err
 			}
 		}
@@ -202,7 +202,7 @@ func (s *search) decide(ctx context.Context, p *path, forced outcome) (ruling, e
 			continue // Holding the rival for longer would hurt more.
 		}
 		if s.skip(p) {
-			return ruling{verdict: stress.Unguarded}, nil
+			return ruling{verdict: stress.SiteUnguarded}, nil
 		}
 		outcomes, err := s.alone(ctx, way)
 		if err != nil {
@@ -225,7 +225,7 @@ func (s *search) decide(ctx context.Context, p *path, forced outcome) (ruling, e
 		}
 		doubt = "it fails under a conflict, but not in the same place each time"
 		if sameFailure(forced, raced) {
-			if r, err := s.confirm(ctx, raced); err != nil || r.verdict != stress.Undecided {
+			if r, err := s.confirm(ctx, raced); err != nil || r.verdict != stress.SiteUndecided {
 				return r, err
 			}
 			doubt = "its rival won and it failed, but that could not be repeated"
@@ -235,7 +235,7 @@ func (s *search) decide(ctx context.Context, p *path, forced outcome) (ruling, e
 		doubt = "it fails under a conflict, but the trials that let the rival win didn't get that far"
 	}
 	if doubt != "" {
-		return ruling{verdict: stress.Undecided, reason: doubt}, nil
+		return ruling{verdict: stress.SiteUndecided, reason: doubt}, nil
 	}
 	return s.unguarded(ctx, p, forced, sure)
 }
@@ -251,16 +251,16 @@ func (s *search) unguarded(ctx context.Context, p *path, forced outcome, sure bo
 	case again[0].state != failed:
 		return withoutFailure(again[0]), nil
 	case sure && !sameFailure(forced, again[0]):
-		return ruling{verdict: stress.Undecided, reason: "it fails under a conflict, but not in the same place each time"}, nil
+		return ruling{verdict: stress.SiteUndecided, reason: "it fails under a conflict, but not in the same place each time"}, nil
 	}
-	r := ruling{verdict: stress.Unguarded}
+	r := ruling{verdict: stress.SiteUnguarded}
 	if s.strict {
-		if r, err = s.confirm(ctx, again[0]); r.verdict != stress.Racy {
+		if r, err = s.confirm(ctx, again[0]); r.verdict != stress.SiteRacy {
 			return r, err
 		}
 	}
-	if r.verdict, r.reason = stress.Unguarded, "it fails under a conflict, but its rival could not be made to overlap"; len(p.rivals) == 0 {
-		r.verdict, r.reason = stress.NoRival, "it fails under a conflict, but nobody else writes its object"
+	if r.verdict, r.reason = stress.SiteUnguarded, "it fails under a conflict, but its rival could not be made to overlap"; len(p.rivals) == 0 {
+		r.verdict, r.reason = stress.SiteNoRival, "it fails under a conflict, but nobody else writes its object"
 	}
 	return r, nil
 }
@@ -268,7 +268,7 @@ func (s *search) unguarded(ctx context.Context, p *path, forced outcome, sure bo
 // confirm repeats a trial that failed. One pass with the conflict shows that the
 // failure didn't follow from it.
 func (s *search) confirm(ctx context.Context, first outcome) (ruling, error) {
-	r := ruling{verdict: stress.Racy, proof: []outcome{first}, trials: 1}
+	r := ruling{verdict: stress.SiteRacy, proof: []outcome{first}, trials: 1}
 	for range tries {
 		outcomes, err := s.alone(ctx, slices.Repeat([]fault.Target{first.target}, confirmations-len(r.proof))...)
 		if err != nil {
@@ -290,20 +290,20 @@ func (s *search) confirm(ctx context.Context, first outcome) (ruling, error) {
 			return r, nil
 		}
 	}
-	return ruling{verdict: stress.Undecided, reason: fmt.Sprintf("its failure under a conflict came only %d times in repeated trials", len(r.proof))}, nil
+	return ruling{verdict: stress.SiteUndecided, reason: fmt.Sprintf("its failure under a conflict came only %d times in repeated trials", len(r.proof))}, nil
 }
 
 const passesAnyway = "the tests pass when it gets a conflict"
 
 func sound(o outcome) ruling {
 	if o.landed {
-		return ruling{verdict: stress.Sound, reason: "it retries after a conflict"}
+		return ruling{verdict: stress.SiteSound, reason: "it retries after a conflict"}
 	}
-	return ruling{verdict: stress.Sound, reason: passesAnyway}
+	return ruling{verdict: stress.SiteSound, reason: passesAnyway}
 }
 
 func withoutFailure(o outcome) ruling {
-	r := ruling{verdict: stress.Undecided}
+	r := ruling{verdict: stress.SiteUndecided}
 	switch o.state {
 	case coped:
 		return sound(o)

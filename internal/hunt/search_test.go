@@ -25,8 +25,8 @@ type model struct {
 }
 
 var models = []model{
-	{"retries", true, true, stress.Sound}, {"races", false, true, stress.Racy}, {"waits", false, false, stress.Unguarded},
-	{"retries too", true, false, stress.Sound}, {"races too", false, true, stress.Racy},
+	{"retries", true, true, stress.SiteSound}, {"races", false, true, stress.SiteRacy}, {"waits", false, false, stress.SiteUnguarded},
+	{"retries too", true, false, stress.SiteSound}, {"races too", false, true, stress.SiteRacy},
 }
 
 // fakeSuite plays the models in order. With probability noise a spec fails by
@@ -135,9 +135,9 @@ func TestSearchWithNoise(t *testing.T) {
 			switch got[m.name] {
 			case m.want:
 				right++
-			case stress.Racy:
+			case stress.SiteRacy:
 				t.Errorf("seed %d: a false alarm for %q", seed, m.name)
-			case stress.Sound:
+			case stress.SiteSound:
 				t.Errorf("seed %d: %q is called sound", seed, m.name)
 			}
 		}
@@ -166,7 +166,7 @@ func TestHoldingThatHurtsIsTriedOnce(t *testing.T) {
 	s := searchOf(suite)
 	p := &path{key: "races", write: &fault.Record{}, rivals: []string{"rival"}, near: &fault.Occurrence{Path: "near"}, far: &fault.Occurrence{Path: "far"}}
 	var got stress.SiteVerdict
-	if err := s.run(t.Context(), []*path{p}, func(_ *path, r ruling) { got = r.verdict }); err != nil || got != stress.Racy || suite.held.Load() != 1 {
+	if err := s.run(t.Context(), []*path{p}, func(_ *path, r ruling) { got = r.verdict }); err != nil || got != stress.SiteRacy || suite.held.Load() != 1 {
 		t.Errorf("%s after %d trials that held the rival; %v", got, suite.held.Load(), err)
 	}
 }

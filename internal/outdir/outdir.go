@@ -4,6 +4,7 @@ package outdir
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -140,4 +141,13 @@ func Write(dir, name string, fill func(io.Writer) error) error {
 		return fmt.Errorf("writing %s: %w", filepath.Join(dir, name), err)
 	}
 	return os.Rename(file.Name(), filepath.Join(dir, name))
+}
+
+// WriteReport writes report.json. R is stress.Report, which is built on this package.
+func WriteReport[R any](dir string, report *R) error {
+	return Write(dir, JSON, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(report)
+	})
 }

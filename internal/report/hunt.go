@@ -23,8 +23,8 @@ func coverage(h *stress.Hunt) string {
 			contended++
 		}
 	}
-	text := fmt.Sprintf("%d seen, %d contended, %d sound, %d racy", len(h.Sites), contended, count[stress.Sound], count[stress.Racy])
-	for _, verdict := range []stress.SiteVerdict{stress.Unguarded, stress.Undecided, stress.Ignored} {
+	text := fmt.Sprintf("%d seen, %d contended, %d sound, %d racy", len(h.Sites), contended, count[stress.SiteSound], count[stress.SiteRacy])
+	for _, verdict := range []stress.SiteVerdict{stress.SiteUnguarded, stress.SiteUndecided, stress.SiteIgnored} {
 		if count[verdict] > 0 {
 			text += fmt.Sprintf(", %d %s", count[verdict], verdict)
 		}
@@ -144,7 +144,7 @@ func (t Terminal) hunt(r *stress.Report) {
 	}
 	table := tabwriter.NewWriter(t.W, 0, 0, 2, ' ', 0)
 	for _, s := range r.Hunt.Sites {
-		if s.Verdict != stress.NoRival || len(r.Hunt.Sites) <= terminalPassing {
+		if s.Verdict != stress.SiteNoRival || len(r.Hunt.Sites) <= terminalPassing {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", oneLine(string(s.Verdict)), oneLine(s.Site), oneLine(s.Reason))
 		}
 	}

@@ -89,7 +89,7 @@ func how(t stress.Test) string {
 	}
 	var parts []string
 	for _, kind := range slices.Sorted(maps.Keys(t.Kinds)) {
-		if kind != stress.Failed || len(t.Kinds) > 1 {
+		if kind != stress.KindFailed || len(t.Kinds) > 1 {
 			parts = append(parts, fmt.Sprintf("%s %d", kind, t.Kinds[kind]))
 		}
 	}
@@ -98,7 +98,7 @@ func how(t stress.Test) string {
 
 func groupTitle(g stress.Group) string {
 	where := cmp.Or(g.Location, g.Package)
-	if g.Kind == stress.Failed {
+	if g.Kind == stress.KindFailed {
 		return where
 	}
 	return fmt.Sprintf("%s at %s", g.Kind, where)

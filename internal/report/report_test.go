@@ -24,11 +24,11 @@ func hostile(t *testing.T) *stress.Report {
 		Dir: t.TempDir(), Version: 1, Runs: 4, FailedRuns: 2, History: ".F.F", ModuleDir: "sub", Campaign: stress.Campaign{Packages: []string{nasty}},
 		Gaps: []string{nasty}, Notes: []string{nasty}, Trouble: []stress.Trouble{{Package: nasty, Reason: nasty, Message: nasty}},
 		Tests: []stress.Test{
-			{Package: nasty, Name: nasty, Runs: 3, Failures: 2, History: "-F.F", Kinds: map[stress.Kind]int{stress.Panic: 2}},
+			{Package: nasty, Name: nasty, Runs: 3, Failures: 2, History: "-F.F", Kinds: map[stress.Kind]int{stress.KindPanic: 2}},
 			{Package: nasty, Name: strings.Repeat("long", 200), Runs: 4},
 		},
 		Hunt: &stress.Hunt{
-			Faults: []string{"conflict", nasty}, Sites: []stress.Site{{Site: nasty, Verdict: stress.Racy, Reason: nasty, Rivals: []string{nasty}}},
+			Faults: []string{"conflict", nasty}, Sites: []stress.Site{{Site: nasty, Verdict: stress.SiteRacy, Reason: nasty, Rivals: []string{nasty}}},
 			Delays:      []stress.DelayTrial{{Fault: nasty, When: nasty, Reason: nasty}},
 			Unconfirmed: []stress.Unconfirmed{{Test: nasty, Location: nasty, Message: nasty, When: nasty, Reason: nasty, Log: nasty}},
 		},
@@ -38,7 +38,7 @@ func hostile(t *testing.T) *stress.Report {
 		Groups: []stress.Group{
 			{ID: "g1", Package: nasty, Location: "a,b:c.go:3", Message: nasty, Cause: nasty, Tests: []string{nasty}, Failures: 2, Runs: 4, Rerun: nasty,
 				Examples: []stress.Example{{Run: 2, Log: "log"}}},
-			{ID: "g2", Package: nasty, Kind: stress.AfterSuite, Follows: "g1", Failures: 1, Runs: 4, Examples: []stress.Example{{Log: "../outside"}}},
+			{ID: "g2", Package: nasty, Kind: stress.KindAfterSuite, Follows: "g1", Failures: 1, Runs: 4, Examples: []stress.Example{{Log: "../outside"}}},
 		},
 	}
 	g := NewWithT(t)

@@ -11,7 +11,7 @@ elif [ -n "$INPUT_MERGE" ]; then
   args=(merge "${args[@]}" "$INPUT_MERGE"/*/)
 else
   read -r -d '' -a packages <<<"${INPUT_PACKAGES//$'\r'/}" || true
-  args=(run "${args[@]}" -n "$INPUT_RUNS" --shard "$INPUT_SHARD" --label "$GITHUB_RUN_ID" "${packages[@]}")
+  args=(run "${args[@]}" -n "$INPUT_RUNS" --shard "$INPUT_SHARD" --name "$GITHUB_RUN_ID" "${packages[@]}")
   while read -r flag; do
     [ -z "$flag" ] || args+=("$flag")
   done <<<"${INPUT_FLAGS//$'\r'/}"
