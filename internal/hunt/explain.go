@@ -12,61 +12,6 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// An assertion is reported at its first line, and may call on these later ones.
-const assertionLines = 3
-
-// requests returns what was really sent, up to the failure.
-func (l lead) requests() []*fault.Record {
-	return slices.DeleteFunc(slices.Clone(l.trace.records), func(r *fault.Record) bool { return r.Fault != "" || r.Verb == "" || r.Start.After(l.event.At) })
-}
-
-// within reports whether the failing test sent r.
-func (l lead) within(r *fault.Record) bool {
-	if l.event.IsSpec() {
-		return r.Caller == fault.ByTest && r.During == l.event.Test.Name
-	}
-	return r.Caller == fault.ByTest && (l.event.Test.Name == "" || l.event.Within(r.TestFunc))
-}
-
-// asked returns the test's last request before the assertion that failed, or nil.
-// Clean-up comes before a failure is reported, so that goes by the line and not by the time.
-func (l lead) asked() (last *fault.Record) {
-	file, failing := gotest.SplitLocation(l.event.Failure.Location)
-	nearest := -1
-	for _, r := range l.requests() {
-		if !l.within(r) || r.Unwinding {
-			continue
-		}
-		above := 0
-		for _, f := range r.Frames {
-			if in, line := gotest.SplitLocation(f.At); in == file && line <= failing+assertionLines {
-				above = max(above, line)
-			}
-		}
-		if above >= nearest {
-			last, nearest = r, above
-		}
-	}
-	return last
-}
-
-// culprit returns the delay that was nearest to the assertion. Some delay must have fired.
-func (l lead) culprit() *fault.Record {
-	fired, asked := l.fired(), l.asked()
-	if asked == nil {
-		return fired[len(fired)-1]
-	}
-	for i, r := range fired {
-		if asked.Reads() && r.Start.After(asked.End) && i > 0 && l.delay.Kind != fault.SlowController {
-			return fired[i-1]
-		}
-		if r.End.After(asked.Start) {
-			return r
-		}
-	}
-	return fired[len(fired)-1]
-}
-
 // narrator puts a package's timing results into words.
 type narrator struct {
 	source

@@ -37,28 +37,9 @@ func (r delayRecipe) encode() json.RawMessage {
 	return data
 }
 
-// during reports whether r, which may be anybody's, came while the lead's test ran.
-func (l lead) during(r *fault.Record) bool {
-	return r.During == l.event.Test.Name || slices.ContainsFunc(l.trace.records, func(own *fault.Record) bool { return own.During == r.During && own.Fault == "" && l.within(own) })
-}
-
-// run makes a trial, up to the end of the test.
-func (r delayRecipe) run(ctx context.Context, s *suite, o order) (result, error) {
-	o.part = r.Part
-	t, err := s.trial(ctx, o, func(t *trace) bool {
-		state, _ := r.in(t)
-		return state != pending || s.stalled(t)
-	})
-	if err != nil {
-		return result{}, err
-	}
-	state, event := r.in(t)
-	return result{state, lead{r.Delay, t, event}}, nil
-}
-
 // relocate returns a delay for each line that may have taken the place of the old ones.
 func (r delayRecipe) relocate(ctx context.Context, s *suite) (delays []fault.Delay, err error) {
-	plain, err := r.run(ctx, s, order{})
+	plain, err := s.upTo(ctx, r.mark, order{part: r.Part})
 	if err != nil || plain.state != coped && plain.state != failed {
 		return nil, err
 	}
@@ -101,7 +82,7 @@ func (p Replay) replayDelay(ctx context.Context, b *bench, r delayRecipe) (Resul
 			if round > 0 {
 				fmt.Fprintln(p.Log, "\nit didn't fail in that run; trying again")
 			}
-			got, err := r.run(ctx, s, order{delay: &delay, echo: p.Output})
+			got, err := s.upTo(ctx, r.mark, order{part: r.Part, delay: &delay, echo: p.Output})
 			if err != nil {
 				return Unknown, "", err
 			}
@@ -109,9 +90,7 @@ func (p Replay) replayDelay(ctx context.Context, b *bench, r delayRecipe) (Resul
 			for _, scope := range delay.Scopes { // Some may have used up the allowance of the others.
 				fired = fired && slices.ContainsFunc(got.fired(), func(f *fault.Record) bool { return f.Scope() == scope })
 			}
-			first := !slices.ContainsFunc(got.trace.events, func(e gotest.Event) bool {
-				return e.Failure != nil && e.At.Before(got.event.At) && !s.always(*e.Failure)
-			})
+			first := !slices.ContainsFunc(s.failures(got.trace), func(e gotest.Event) bool { return e.At.Before(got.event.At) })
 			switch {
 			case got.state == failed || got.state == masked && moved && fired && first && got.event.Failure != nil:
 				return Reproduced, fmt.Sprintf("%q failed at %s under %s of %v", r.Test, got.event.Failure.Location, delay.Kind, delay.Length), nil

@@ -40,13 +40,6 @@ type screen struct {
 	surplus []surplus
 }
 
-// lead is a failure that came under a delay.
-type lead struct {
-	delay fault.Delay
-	trace *trace
-	event gotest.Event
-}
-
 func (s *timing) run(ctx context.Context) error {
 	s.group, ctx = errgroup.WithContext(ctx)
 	for i, sc := range s.screens {
@@ -100,16 +93,15 @@ func (s *timing) missed(kind string, scope fault.Scope, traces []*trace) bool {
 			return false
 		}
 		// Alone, a scope has the whole allowance. A watch may not cover the objects written.
-		due = due || usual && len(s.failures(t, nil)) > 0 || used(t.records) && len(t.delay.Scopes) > 1
+		due = due || usual && len(s.failures(t)) > 0 || used(t.records) && len(t.delay.Scopes) > 1
 	}
 	return due
 }
 
-// failures leaves out those of every control, and of the tests that are done with.
-func (s *timing) failures(t *trace, done []gotest.Event) []gotest.Event {
-	return slices.DeleteFunc(slices.Clone(t.events), func(e gotest.Event) bool {
-		// A Go test with no word of its own holds a suite that failed, or is panicking.
-		return e.Failure == nil || e.Failure.Message == "" || s.always(*e.Failure) || slices.ContainsFunc(done, func(old gotest.Event) bool { return old.Test == e.Test })
+// failuresBut leaves out the tests that are done with.
+func (s *timing) failuresBut(t *trace, done []gotest.Event) []gotest.Event {
+	return slices.DeleteFunc(s.failures(t), func(e gotest.Event) bool {
+		return slices.ContainsFunc(done, func(old gotest.Event) bool { return old.Test == e.Test })
 	})
 }
 
@@ -121,7 +113,7 @@ func (s *timing) sweep(ctx context.Context, sc *screen, delay fault.Delay, rank 
 	for vain := 0; ; {
 		var seen []gotest.Event // the failures that this round has dealt with
 		enough := func(t *trace) bool {
-			for _, e := range s.failures(t, slices.Concat(done, seen)) {
+			for _, e := range s.failuresBut(t, slices.Concat(done, seen)) {
 				if len(seen) == 0 {
 					s.follow(ctx, lead{delay, t, e})
 				} else if !s.familiar(e, slices.Concat(done, seen)) {
@@ -144,7 +136,7 @@ func (s *timing) sweep(ctx context.Context, sc *screen, delay fault.Delay, rank 
 			sc.surplus = append(sc.surplus, surpluses(t.records, s.controls)...)
 		}
 		enough(t)
-		hidden := !t.ended || t.cut || t.failed() && t.ran() < s.tests || len(s.failures(t, slices.Concat(done, seen))) > 0
+		hidden := !t.ended || t.cut || t.failed() && t.ran() < s.tests || len(s.failuresBut(t, slices.Concat(done, seen))) > 0
 		switch i := slices.IndexFunc(t.records, func(r *fault.Record) bool { return r.Refused != "" }); {
 		case i >= 0:
 			sc.trouble = t.records[i].Refused
@@ -191,9 +183,4 @@ func testsUpTo(t *trace, last gotest.Event, names []string) []string {
 		}
 	}
 	return names
-}
-
-// fired returns the delays that began before the lead's failure.
-func (l lead) fired() []*fault.Record {
-	return slices.DeleteFunc(slices.Clone(l.trace.records), func(r *fault.Record) bool { return r.Fault != l.delay.Kind || r.Start.After(l.event.At) })
 }

@@ -143,46 +143,6 @@ func (s *timing) explanations(l lead) (delays []fault.Delay) {
 	return delays
 }
 
-// mark is a test's failure at one place, to be looked for in other runs.
-type mark struct {
-	Test string `json:"test"` // empty for a failure outside any test
-	// Namesakes counts the earlier specs that have the same name.
-	Namesakes int    `json:"namesakes,omitempty"`
-	Location  string `json:"location"`
-}
-
-func (l lead) mark() mark {
-	m := mark{Test: l.event.Test.Name, Location: l.event.Failure.Location}
-	for _, e := range l.trace.events {
-		if !e.Begins && e.IsSpec() && e.Test.Name == m.Test && e.At.Before(l.event.At) {
-			m.Namesakes++
-		}
-	}
-	return m
-}
-
-// in says what became of the test, and returns the event that shows it.
-func (m mark) in(t *trace) (state, gotest.Event) {
-	ends := slices.DeleteFunc(slices.Clone(t.events), func(e gotest.Event) bool { return e.Begins || e.Test.Name != m.Test })
-	ends = ends[min(m.Namesakes, len(ends)):]
-	worded := func(e gotest.Event) bool { return e.Failure != nil && e.Failure.Message != "" }
-	switch i := slices.IndexFunc(ends, func(e gotest.Event) bool { return worded(e) && e.Failure.Location == m.Location }); {
-	case i >= 0:
-		return failed, ends[i]
-	case len(ends) > 0 && ends[0].Skipped:
-		return unreached, ends[0]
-	case len(ends) > 0 && !ends[0].Failed:
-		return coped, ends[0]
-	case len(ends) > 0 && (t.ended || worded(ends[0])):
-		return masked, ends[0]
-	case !t.ended:
-		return pending, gotest.Event{}
-	case m.Test == "" && !t.cut && !t.failed() && len(t.records) > 0:
-		return coped, gotest.Event{At: time.Now()}
-	}
-	return unreached, gotest.Event{}
-}
-
 // result is one repeat of a lead.
 type result struct {
 	state
@@ -194,19 +154,14 @@ func (s *timing) repeat(ctx context.Context, known *suspect, delays ...fault.Del
 	m := known.mark()
 	return sideBySide(ctx, len(delays), func(ctx context.Context, i int) (r result, err error) {
 		o := order{part: known.part, rank: leadRank}
-		if r.delay = delays[i]; r.delay.Kind != "" {
-			o.delay = &r.delay
+		if delays[i].Kind != "" {
+			o.delay = &delays[i]
 		}
 		for try := 0; try < tries && r.state <= unreached; try++ {
-			r.trace, err = s.trial(ctx, o, func(t *trace) bool {
-				state, _ := m.in(t)
-				return state != pending || s.stalled(t)
-			})
-			if err != nil {
+			if r, err = s.upTo(ctx, m, o); err != nil {
 				return r, err
 			}
-			r.state, r.event = m.in(r.trace)
-			if r.state == failed && slices.ContainsFunc(s.failures(r.trace, nil), func(e gotest.Event) bool {
+			if r.state == failed && slices.ContainsFunc(s.failures(r.trace), func(e gotest.Event) bool {
 				return e.Test != r.event.Test && e.At.Before(r.event.At) && !r.trace.passedBetween(e, r.event)
 			}) {
 				r.state = unreached // It may be that one's cascade.

@@ -73,6 +73,29 @@ func (s *suite) always(f gotest.Failure) bool {
 	return rate.Failures > 0 && rate.Failures == rate.Runs
 }
 
+// failures returns those of a trial that didn't come in every control.
+func (s *suite) failures(t *trace) []gotest.Event {
+	return slices.DeleteFunc(slices.Clone(t.events), func(e gotest.Event) bool {
+		// A Go test with no word of its own holds a suite that failed, or is panicking.
+		return e.Failure == nil || e.Failure.Message == "" || s.always(*e.Failure)
+	})
+}
+
+// upTo makes a trial as far as the end of a mark's test.
+func (s *suite) upTo(ctx context.Context, m mark, o order) (r result, err error) {
+	r.trace, err = s.trial(ctx, o, func(t *trace) bool {
+		state, _ := m.in(t)
+		return state != pending || s.stalled(t)
+	})
+	if err == nil {
+		r.state, r.event = m.in(r.trace)
+	}
+	if o.delay != nil {
+		r.delay = *o.delay
+	}
+	return r, err
+}
+
 // stalled reports whether a spec seems to wait for what an earlier failure has ruled out.
 func (s *suite) stalled(t *trace) bool {
 	return slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Failure != nil && !s.always(*e.Failure) }) &&
@@ -116,9 +139,7 @@ func (s *suite) shortcut(ctx context.Context, h *history, r *fault.Record) (part
 // is the race, and no sign of leaning on other tests.
 func (s *suite) control(ctx context.Context, part string) (*trace, error) {
 	broken := func(t *trace) bool {
-		return slices.ContainsFunc(t.events, func(e gotest.Event) bool {
-			return e.Failure != nil && e.Failure.Message != "" && !isConflict(*e.Failure) && !s.always(*e.Failure)
-		})
+		return slices.ContainsFunc(s.failures(t), func(e gotest.Event) bool { return !isConflict(*e.Failure) })
 	}
 	for range 2 {
 		t, err := s.trial(ctx, order{part: part}, broken)
