@@ -5,7 +5,7 @@ ACTIONLINT     := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 STRESS         := golang.org/x/tools/cmd/stress@v0.53.0
 NEWEST         := sigs.k8s.io/controller-runtime@v0.25.3
 
-.PHONY: build test browser-test race newest cross lint generate check-generated dist demo fuzz bin/flakekit
+.PHONY: build test browser-test race cross lint generate check-generated dist demo fuzz bin/flakekit
 
 build: bin/flakekit
 
@@ -18,19 +18,17 @@ test:
 browser-test:
 	go test -tags browser -run Chromium ./internal/report
 
-# The packages whose code runs on their users' goroutines, or on many of its own.
+# The packages whose code runs on their users' goroutines, or on many of its own. make test
+# has go.mod's controller-runtime, the oldest; this has the newest, which saves a third build.
 race:
-	go test -race ./testkit/... ./conflictinjector/... ./internal/fault/... ./examples/incidents/... ./stress/...
-
-# The libraries, with the newest controller-runtime in place of go.mod's oldest.
-newest:
 	mkdir -p bin && cp go.mod bin/newest.mod && cp go.sum bin/newest.sum
 	go get -modfile=bin/newest.mod $(NEWEST)
-	go test -modfile=bin/newest.mod -mod=mod ./testkit/... ./conflictinjector/... ./internal/fault/...
+	go test -modfile=bin/newest.mod -mod=mod -race ./testkit/... ./conflictinjector/... ./internal/fault/... ./examples/incidents/... ./stress/...
 
+# Nothing runs what this builds, so it isn't optimised.
 cross:
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=windows GOARCH=amd64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
+	GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' ./...
 
 dist:
 	@scripts/dist.sh
@@ -56,7 +54,7 @@ demo: bin/flakekit
 FUZZTIME ?= 20s
 fuzz:
 	@git grep -Eo '^func Fuzz[A-Za-z0-9]+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit 1; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "./$$(dirname "$$file")" || exit 1; \
 	done
 
 bin/golangci-lint: TOOL := $(GOLANGCI_LINT)

@@ -119,7 +119,7 @@ func TestConflictOnTheNextNStatusUpdates(t *testing.T) {
 	}
 	r.Expect(r.client.Status().Update(t.Context(), ts.Stored(t, cluster))).To(Succeed())
 	r.Expect(rule.Events()).To(HaveExactElements(
-		And(HaveField("Outcome", ci.Injected), HaveField("Verb", ci.Update), HaveField("Name", "sample"), HaveField("Caller", ci.Test)),
+		And(HaveField("Outcome", ci.OutcomeInjected), HaveField("Verb", ci.VerbUpdate), HaveField("Name", "sample"), HaveField("Caller", ci.CallerTest)),
 		HaveField("Subresource", "status")))
 }
 
@@ -185,7 +185,7 @@ func TestWritesThatCannotConflictGoThrough(t *testing.T) {
 	unconditional.ResourceVersion = ""
 	r.Expect(r.client.Update(t.Context(), unconditional)).To(Succeed())
 	r.Expect(r.client.Patch(t.Context(), cm, client.RawPatch(types.MergePatchType, []byte(`{"data":{"a":"b"}}`)))).To(Succeed())
-	r.Expect(rule.Events()).To(And(HaveLen(2), HaveEach(HaveField("Outcome", ci.Immune))))
+	r.Expect(rule.Events()).To(And(HaveLen(2), HaveEach(HaveField("Outcome", ci.OutcomeImmune))))
 	r.Expect(rule.Verify()).To(MatchError(ContainSubstring("names no resourceVersion")))
 	r.Expect(r.client.Update(t.Context(), cm)).To(beConflict, "they used up none of the rule's Times")
 }
@@ -212,8 +212,8 @@ func TestRefusedCompetingWriteIsNotCounted(t *testing.T) {
 	r.Expect(r.client.Update(t.Context(), missing)).To(MatchError(apierrors.IsNotFound, "IsNotFound"))
 	r.Expect(rule).NotTo(ci.HaveFired())
 	r.Expect(rule.Events()).To(HaveExactElements(
-		And(HaveField("Outcome", ci.Refused), HaveField("Detail", ContainSubstring("cannot patch"))),
-		And(HaveField("Outcome", ci.Refused), HaveField("Detail", ContainSubstring("not found")))))
+		And(HaveField("Outcome", ci.OutcomeRefused), HaveField("Detail", ContainSubstring("cannot patch"))),
+		And(HaveField("Outcome", ci.OutcomeRefused), HaveField("Detail", ContainSubstring("not found")))))
 }
 
 func TestApplyConflict(t *testing.T) {

@@ -61,7 +61,7 @@ func ExampleLostResponse() {
 }
 
 func ExampleInjector_Add() {
-	_, err := conflictinjector.New().Add(conflictinjector.Rule{Fault: conflictinjector.Conflict(), Verbs: []conflictinjector.Verb{conflictinjector.Create}})
+	_, err := conflictinjector.New().Add(conflictinjector.Rule{Fault: conflictinjector.Conflict(), Verbs: []conflictinjector.Verb{conflictinjector.VerbCreate}})
 	fmt.Println(err)
 	// Output:
 	// conflictinjector: rule {conflict verbs=create}: this fault can't happen to a create, only to update, patch, apply, delete

@@ -16,7 +16,7 @@ type Fault struct{ fault fault.Fault }
 // Just before the request goes out, the injector moves the object's
 // resourceVersion, by adding an entry to its managedFields and taking it away
 // again. Nothing else changes, but watchers get two events. That needs the
-// caller to be allowed to get and patch the object; see [Refused].
+// caller to be allowed to get and patch the object; see [OutcomeRefused].
 func Conflict() Fault { return Fault{fault.Conflict{}} }
 
 // ApplyConflict is a real field-manager conflict, for a server-side apply without
@@ -51,9 +51,9 @@ func ServiceUnavailable(retryAfter time.Duration) Fault {
 	return serverError(http.StatusServiceUnavailable, retryAfter)
 }
 
-// Timeout is a made-up 504, given at once. retryAfter is as for [TooManyRequests].
+// GatewayTimeout is a made-up 504, given at once. retryAfter is as for [TooManyRequests].
 // To make the client's own deadline pass, use [Gate].
-func Timeout(retryAfter time.Duration) Fault {
+func GatewayTimeout(retryAfter time.Duration) Fault {
 	return serverError(http.StatusGatewayTimeout, retryAfter)
 }
 

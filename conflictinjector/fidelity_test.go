@@ -209,7 +209,7 @@ func TestTooManyRequestsIsLikeAFullServer(t *testing.T) {
 func TestTimeoutIsLikeARequestThatTakesTooLong(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, r rig, f flavour) {
 		create := func(cfg *rest.Config) error { return f.write(cfg, generated("default")) }
-		r.Expect(r.madeUp(ci.Timeout(0), create)).To(Equal(r.until(504, stalled(t, ts.Env.Config, "300ms"), create)))
+		r.Expect(r.madeUp(ci.GatewayTimeout(0), create)).To(Equal(r.until(504, stalled(t, ts.Env.Config, "300ms"), create)))
 	})
 }
 
@@ -328,7 +328,7 @@ func TestLostResponseIsLikeAReset(t *testing.T) {
 }
 
 func TestClientGoRetriesOnlyWithRetryAfter(t *testing.T) {
-	for name, fault := range map[string]func(time.Duration) ci.Fault{"429": ci.TooManyRequests, "500": ci.InternalError, "503": ci.ServiceUnavailable, "504": ci.Timeout} {
+	for name, fault := range map[string]func(time.Duration) ci.Fault{"429": ci.TooManyRequests, "500": ci.InternalError, "503": ci.ServiceUnavailable, "504": ci.GatewayTimeout} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r, cm := newRig(t), ts.ConfigMap(t)

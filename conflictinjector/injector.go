@@ -73,10 +73,11 @@ func (i *Injector) Close() { i.engine.Close() }
 // Event is one request that a rule chose, and what came of it.
 type Event struct {
 	Time time.Time
-	// Fault names the rule's fault, such as "conflict".
+	// Fault describes the rule's fault for a reader, in words that may change. To
+	// tell rules apart, use [Handle.Events].
 	Fault   string
 	Outcome Outcome
-	// Detail gives the reason for an outcome other than Injected.
+	// Detail gives the reason for an outcome other than OutcomeInjected.
 	Detail string
 
 	Verb        Verb
@@ -91,16 +92,16 @@ type Event struct {
 // Outcome is what came of a rule choosing a request.
 type Outcome string
 
-// Only Injected counts as the rule firing, or towards its Times.
+// Only OutcomeInjected counts as the rule firing, or towards its Times.
 const (
-	// Injected means that the fault happened.
-	Injected Outcome = fault.Injected
-	// Immune means that the request could not suffer the fault, as an update with
+	// OutcomeInjected means that the fault happened.
+	OutcomeInjected Outcome = fault.Injected
+	// OutcomeImmune means that the request could not suffer the fault, as an update with
 	// no resourceVersion can't conflict. It went through unharmed.
-	Immune Outcome = fault.Immune
-	// Refused means that the competing write failed, through RBAC, a webhook or
+	OutcomeImmune Outcome = fault.Immune
+	// OutcomeRefused means that the competing write failed, through RBAC, a webhook or
 	// a missing object. The request went through unharmed.
-	Refused Outcome = fault.Refused
+	OutcomeRefused Outcome = fault.Refused
 )
 
 func convert(all []fault.Event, only *fault.Active) []Event {

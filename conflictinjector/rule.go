@@ -12,7 +12,7 @@ import (
 // field left empty matches anything, and by default every match gets the fault.
 //
 // Leader election and health checks are left alone, unless Resource is "leases",
-// "healthz", "readyz" or "livez".
+// "healthz", "readyz" or "livez". So is discovery, except by an Outage.
 type Rule struct {
 	Fault Fault
 
@@ -33,9 +33,10 @@ type Rule struct {
 	Times int
 	// Every picks each Nth match.
 	Every int
-	// Probability picks matches by chance. Whether the Nth request of one verb for
-	// one object is picked depends on Seed alone, whatever other requests do. The
-	// object's namespace and name are part of that, so fix them to repeat a run.
+	// Probability picks matches by chance; 0 leaves it unset, and doesn't mean never.
+	// Whether the Nth request of one verb for one object is picked depends on Seed
+	// alone, whatever other requests do. The object's namespace and name are part of
+	// that, so fix them to repeat a run.
 	Probability float64
 	Seed        int64
 }
@@ -46,17 +47,17 @@ const NoSubresource = fault.NoSubresource
 // Verb is what a request does.
 type Verb string
 
-// The verbs. Patch includes Apply, which is server-side apply.
+// The verbs. VerbPatch includes VerbApply, which is server-side apply.
 const (
-	Get              Verb = fault.Get
-	List             Verb = fault.List
-	Watch            Verb = fault.Watch
-	Create           Verb = fault.Create
-	Update           Verb = fault.Update
-	Patch            Verb = fault.Patch
-	Apply            Verb = fault.Apply
-	Delete           Verb = fault.Delete
-	DeleteCollection Verb = fault.DeleteCollection
+	VerbGet              Verb = fault.Get
+	VerbList             Verb = fault.List
+	VerbWatch            Verb = fault.Watch
+	VerbCreate           Verb = fault.Create
+	VerbUpdate           Verb = fault.Update
+	VerbPatch            Verb = fault.Patch
+	VerbApply            Verb = fault.Apply
+	VerbDelete           Verb = fault.Delete
+	VerbDeleteCollection Verb = fault.DeleteCollection
 )
 
 // Caller is who sent a request, judged by the stack of its goroutine. So it holds
@@ -65,14 +66,14 @@ type Caller string
 
 // The callers.
 const (
-	// Test is a Go test or a Ginkgo node, a Reconcile that it calls directly, or a
+	// CallerTest is a Go test or a Ginkgo node, a Reconcile that it calls directly, or a
 	// goroutine that runs a function literal of the test.
-	Test Caller = fault.ByTest
-	// Controller is a manager's reconciler, runnable, cache or webhook, or a
+	CallerTest Caller = fault.ByTest
+	// CallerController is a manager's reconciler, runnable, cache or webhook, or a
 	// client-go informer or worker.
-	Controller Caller = fault.ByController
-	// Unknown is any other goroutine, such as one that a reconciler starts.
-	Unknown Caller = fault.ByUnknown
+	CallerController Caller = fault.ByController
+	// CallerUnknown is any other goroutine, such as one that a reconciler starts.
+	CallerUnknown Caller = fault.ByUnknown
 )
 
 func (r Rule) internal() fault.Rule {

@@ -33,8 +33,8 @@ func TestCallerIsToldByTheStackOnASharedClient(t *testing.T) {
 		}
 		return reconcile.Result{}, nil
 	})
-	r.Inject(t, ci.Rule{Fault: ci.PlainConflict(), Caller: ci.Controller})
-	byTest := r.Inject(t, ci.Rule{Fault: ci.Latency(time.Nanosecond), Caller: ci.Test})
+	r.Inject(t, ci.Rule{Fault: ci.PlainConflict(), Caller: ci.CallerController})
+	byTest := r.Inject(t, ci.Rule{Fault: ci.Latency(time.Nanosecond), Caller: ci.CallerTest})
 
 	_, _ = reconciler(t.Context(), reconcile.Request{NamespacedName: key})
 	r.Expect(<-results).To(Succeed(), "a direct Reconcile is the test's")
@@ -68,6 +68,19 @@ func TestLeasesAndHealthAreLeftAloneUnlessNamed(t *testing.T) {
 	r.Expect(health()).To(beConflict)
 }
 
+func TestDiscoverySuffersOnlyAnOutage(t *testing.T) {
+	r := newRig(t)
+	discover := func() error {
+		_, err := protobufClientset(r.cfg).Discovery().ServerResourcesForGroupVersion("apps/v1")
+		return err
+	}
+	r.Inject(t, ci.Rule{Fault: ci.PlainConflict(), Times: 1})
+	r.Expect(discover()).To(Succeed())
+	r.Expect(r.client.List(t.Context(), &corev1.ConfigMapList{})).To(beConflict)
+	r.Inject(t, ci.Rule{Fault: ci.Outage(0)})
+	r.Expect(discover()).To(MatchError(ContainSubstring("connection refused")))
+}
+
 func TestNameMatchesACreate(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, r rig, f flavour) {
 		cm := generated(ts.Namespace(t))
@@ -82,8 +95,8 @@ func TestRulesThatMakeNoSense(t *testing.T) {
 	conflict := ci.Conflict()
 	for want, rule := range map[string]ci.Rule{
 		"has no Fault":             {Resource: "pods"},
-		"can't happen to a create": {Fault: conflict, Verbs: []ci.Verb{ci.Create}},
-		"can't happen to a get":    {Fault: ci.LostResponse(), Verbs: []ci.Verb{ci.Get}},
+		"can't happen to a create": {Fault: conflict, Verbs: []ci.Verb{ci.VerbCreate}},
+		"can't happen to a get":    {Fault: ci.LostResponse(), Verbs: []ci.Verb{ci.VerbGet}},
 		`no verb "PUT"`:            {Fault: conflict, Verbs: []ci.Verb{"PUT"}},
 		"lower-case plural":        {Fault: conflict, Resource: "Pod"},
 		"a field of its own":       {Fault: conflict, Resource: "pods/status"},

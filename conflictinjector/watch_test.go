@@ -94,7 +94,7 @@ func TestInformerRecovers(t *testing.T) {
 			r.Eventually(cached).ShouldNot(BeNil())
 			r.Eventually(cached).Should(HaveField("ResourceVersion", touch(t, cm)), "so a watch is open")
 
-			fault.Caller = ci.Controller
+			fault.Caller = ci.CallerController
 			r.Eventually(r.Inject(t, fault)).Should(ci.HaveFired())
 			r.Eventually(cached).Should(HaveField("ResourceVersion", touch(t, cm)))
 		})
@@ -103,7 +103,7 @@ func TestInformerRecovers(t *testing.T) {
 
 func TestGate(t *testing.T) {
 	r, cm := newRig(t), ts.ConfigMap(t)
-	rule := r.Inject(t, ci.Rule{Fault: ci.Gate(), Verbs: []ci.Verb{ci.Create}})
+	rule := r.Inject(t, ci.Rule{Fault: ci.Gate(), Verbs: []ci.Verb{ci.VerbCreate}})
 	done := make(chan error, 3)
 	create := func(ctx context.Context) { done <- r.client.Create(ctx, generated(cm.Namespace)) }
 	count := func() int {

@@ -17,9 +17,9 @@ type Verdict string
 
 // The verdicts.
 const (
-	Better   Verdict = "better"
-	Worse    Verdict = "worse"
-	CantTell Verdict = "can't tell"
+	VerdictBetter   Verdict = "better"
+	VerdictWorse    Verdict = "worse"
+	VerdictCantTell Verdict = "can't tell"
 )
 
 // Comparison says whether a change moved the failure rate.
@@ -32,11 +32,11 @@ type Comparison struct {
 	// the rates stay as they are. Both are 0 if there is one, or if a million runs
 	// would not give one.
 	MoreBefore, MoreAfter int
-	// Doubts say why a lower rate was not taken as Better.
+	// Doubts say why a lower rate was not taken as VerdictBetter.
 	Doubts []string
 	// Warnings name differences in how the two were run.
 	Warnings []string
-	// Tests holds those that failed on either side, the largest change first.
+	// Tests holds those that failed on either side, the lowest P first.
 	Tests []TestChange
 }
 
@@ -49,9 +49,10 @@ type TestChange struct {
 	holder bool // it failed only through subtests or specs, which have their own rows
 }
 
-// Compare compares the suite's failure rate in two reports.
+// Compare compares the suite's failure rate in two reports. Of a hunt, that is the
+// rate in its controls; findings play no part.
 func Compare(before, after *Report) Comparison {
-	c := Comparison{Verdict: CantTell, Before: before.Rate(), After: after.Rate(), Warnings: differences(before, after)}
+	c := Comparison{Verdict: VerdictCantTell, Before: before.Rate(), After: after.Rate(), Warnings: differences(before, after)}
 	c.P, c.Tests = fisher(c.Before, c.After), changes(before, after)
 	switch {
 	case c.Before.Runs == 0 || c.After.Runs == 0:
@@ -59,7 +60,7 @@ func Compare(before, after *Report) Comparison {
 	case c.P >= significance:
 		c.MoreBefore, c.MoreAfter, _ = stats.MoreRuns(c.Before.Failures, c.Before.Runs, c.After.Failures, c.After.Runs, significance, maxRuns)
 	case c.After.Value() > c.Before.Value():
-		c.Verdict = Worse
+		c.Verdict = VerdictWorse
 	default:
 		// Skipping the flaky test lowers the rate too.
 		for _, t := range c.Tests {
@@ -73,7 +74,7 @@ func Compare(before, after *Report) Comparison {
 			}
 		}
 		if len(c.Doubts) == 0 {
-			c.Verdict = Better
+			c.Verdict = VerdictBetter
 		}
 	}
 	return c

@@ -40,9 +40,9 @@ type job struct {
 	sharing sharing // its lane's, when it began
 	company bool    // another job ran beside it
 	expired bool
+	doom    *gotest.Trouble // for which it was ended
 
-	// Both are set only if stragglers are ended.
-	timeline *gotest.Timeline
+	timeline gotest.Timeline
 	expire   chan struct{}
 
 	// Set by execute.
@@ -71,7 +71,7 @@ func (j *job) execute(ctx context.Context, s *scheduler) {
 	}
 	run := gotest.Run{
 		Family: s.family, Scratch: room.Scratch, Env: room.Env, Args: s.Args, Seed: j.seed, Shuffle: s.Shuffle,
-		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: room.Log, Started: j.gauge.Measure, Timeline: j.timeline, Expire: j.expire,
+		CPUs: s.meter.Pinned(), Timeout: s.Timeout, Log: room.Log, Started: j.gauge.Measure, Timeline: &j.timeline, Expire: j.expire,
 	}
 	if j.lane.probed != nil {
 		j.result, err = j.runProbed(ctx, s.Campaign, run, folder)
@@ -114,7 +114,11 @@ func (s *scheduler) record(j *job) error {
 	a := &attempt{Example: Example{Run: j.run, Seed: j.seed}, Target: l.index, Seconds: round(result.Wall.Seconds()), CPUSeconds: round(result.CPU.Seconds())}
 	a.Injected, s.hooked = j.injected, s.hooked || j.hooked
 	var notes []string
-	if trouble, ok := result.Trouble(j.company, !l.portNoise); ok {
+	trouble, troubled := result.Trouble(j.company, !l.portNoise)
+	if j.doom != nil {
+		trouble, troubled = *j.doom, true
+	}
+	if troubled {
 		a.Trouble, a.TroubleMessage, a.Void = trouble.Cause, trouble.Message, trouble.Before == 0
 		result, l.trustedLog = result.Before(trouble), l.trustedLog || trouble.FromLog
 		notes = s.handle(j, trouble, a)
@@ -163,13 +167,9 @@ func (s *scheduler) handle(j *job, trouble gotest.Trouble, a *attempt) (notes []
 	} else if trouble.Port < firstEphemeralPort || slices.Contains(l.ports, trouble.Port) || j.try > 1 {
 		// The collision is our doing and we stop causing it, so it uses up no try.
 		counts = false
-		port := "a fixed port"
-		if trouble.Port > 0 {
-			port = fmt.Sprintf("port %d", trouble.Port)
-		}
 		if l.sharing == withAny {
 			l.sharing = withoutFixedPorts
-			notes = append(notes, fmt.Sprintf("runs of %s collided on %s, so they go one at a time; with a port of their own they could overlap", l.name, port))
+			notes = append(notes, "runs of "+l.name+" "+trouble.Collision())
 		} else if j.sharing != withAny && j.try > 1 {
 			l.sharing = withNone
 		}

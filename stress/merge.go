@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,9 +18,9 @@ import (
 )
 
 // Merge writes to out the report of the shards in dirs, with copies of their
-// logs. It refuses shards of different campaigns and the same shard twice.
+// logs. It refuses shards of different campaigns, the same shard twice, and hunts.
 // Missing shards are named in the report's Gaps.
-func Merge(out string, dirs ...string) (*Report, error) {
+func Merge(ctx context.Context, out string, dirs ...string) (*Report, error) {
 	if len(dirs) == 0 {
 		return nil, errors.New("name the folders of the shards to merge")
 	}
@@ -41,7 +42,7 @@ func Merge(out string, dirs ...string) (*Report, error) {
 		return nil, err
 	}
 	for _, dir := range dirs {
-		if err := j.absorb(out, dir); err != nil {
+		if err := errors.Join(j.absorb(out, dir), ctx.Err()); err != nil {
 			return nil, errors.Join(err, j.file.Close())
 		}
 	}
@@ -54,8 +55,10 @@ func mergedHeader(out string, dirs []string) (header, error) {
 	holders := map[int]string{}
 	outInfo, _ := os.Stat(out) // nil if it is new
 	for i, dir := range dirs {
-		if _, err := Open(dir); err != nil {
+		if r, err := Open(dir); err != nil {
 			return merged, err
+		} else if r.Hunt != nil {
+			return merged, fmt.Errorf("%s is the report of a hunt, whose findings a merge would drop: merge only the shards of flakekit run", dir)
 		}
 		if info, err := os.Stat(dir); err == nil && os.SameFile(info, outInfo) {
 			return merged, fmt.Errorf("%s is both a shard and the output: name another folder for the output", dir)

@@ -185,6 +185,9 @@ func (r Rate) Interval() Interval {
 
 // String gives the counts, the rate and the interval.
 func (r Rate) String() string {
+	if r.Runs == 0 {
+		return "0/0"
+	}
 	return fmt.Sprintf("%d/%d = %s (%s)", r.Failures, r.Runs, percent(r.Value()), r.Interval())
 }
 

@@ -81,15 +81,28 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 		return nil, err
 	}
 	err = s.run(ctx)
-	report, saveErr := s.journal.finish(s.Out)
-	if err == nil && report.FailedRuns == 0 && (report.Runs == 0 || c.Exec == "" && len(report.Tests) == 0) {
-		err = nothingRan(report)
-	} else if err == nil && report.FailedRuns == 0 && slices.ContainsFunc(c.Args, choosesSpecs.MatchString) && !s.journal.tally.hasSpecs() {
-		err = errors.Join(errNoTests, errors.New("the Ginkgo filter chose no spec"))
-	} else if err == nil && c.instrumented() && !s.hooked {
-		err = errNoRequest
+	if err == nil {
+		if err = s.inVain(); err != nil {
+			// So that flakekit merge and flakekit report don't take it for a pass.
+			first, _, _ := strings.Cut(err.Error(), "\n")
+			err = errors.Join(err, s.log(event{Gap: first}))
+		}
 	}
+	report, saveErr := s.journal.finish(s.Out)
 	return report, errors.Join(err, saveErr)
+}
+
+// inVain says why the runs, which came to their end, tested nothing.
+func (s *scheduler) inVain() error {
+	switch r := s.journal.tally.report(s.Out); {
+	case r.FailedRuns == 0 && (r.Runs == 0 || s.Exec == "" && len(r.Tests) == 0):
+		return nothingRan(r)
+	case r.FailedRuns == 0 && slices.ContainsFunc(s.Args, choosesSpecs.MatchString) && !s.journal.tally.hasSpecs():
+		return errors.New("no test ran that was asked for: the Ginkgo filter chose no spec")
+	case s.instrumented() && !s.hooked:
+		return errNoRequest
+	}
+	return nil
 }
 
 var choosesSpecs = regexp.MustCompile(`^--?ginkgo\.(focus|label-filter)`)

@@ -93,7 +93,7 @@ func (s *scheduler) run(ctx context.Context) error {
 			}
 		case <-ticker.C:
 			s.observe()
-			s.endStragglers()
+			s.endHopeless(pace.EndsStragglers(ctx))
 			s.showProgress()
 		}
 	}
@@ -145,10 +145,7 @@ func (s *scheduler) startNext(ctx context.Context) bool {
 		j = &job{lane: chosen, run: chosen.next*s.Shards + s.Shard + 1, seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)), try: 1}
 		chosen.next++
 	}
-	j.sharing, j.began = chosen.sharing, time.Now()
-	if pace.EndsStragglers(ctx) {
-		j.timeline, j.expire = &gotest.Timeline{}, make(chan struct{})
-	}
+	j.sharing, j.began, j.expire = chosen.sharing, time.Now(), make(chan struct{})
 	for _, other := range s.running {
 		j.company, other.company = true, true
 	}
@@ -175,11 +172,18 @@ func (s *scheduler) observe() {
 // stragglerGrace keeps a short suite's runs from being ended for mere noise.
 const stragglerGrace = 20 * time.Second
 
-func (s *scheduler) endStragglers() {
+// endHopeless ends the runs that would only sit out one timeout after another, as
+// when the manager couldn't get its port.
+func (s *scheduler) endHopeless(stragglersToo bool) {
 	for _, j := range s.running {
-		usual := j.lane.longest
-		if j.expire != nil && !j.expired && usual > 0 && time.Since(j.began) > usual*3/2+stragglerGrace &&
-			slices.ContainsFunc(j.timeline.Events(), func(e gotest.Event) bool { return e.Failed }) {
+		if j.expired {
+			continue
+		}
+		sofar, usual := j.timeline.SoFar(), j.lane.longest
+		if trouble, ok := sofar.Trouble(j.company, !j.lane.portNoise); ok && trouble.Cause == gotest.CausePort && trouble.Before == 0 {
+			j.doom = &trouble
+		}
+		if j.doom != nil || stragglersToo && len(sofar.Failures) > 0 && usual > 0 && time.Since(j.began) > usual*3/2+stragglerGrace {
 			j.expired = true
 			close(j.expire)
 		}

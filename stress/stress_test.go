@@ -128,7 +128,7 @@ func FuzzReport(f *testing.F) {
 	addStored(f, outdir.JSON)
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if r, err := parseReport(content); err == nil {
-			if c := Compare(r, r); c.Verdict != CantTell {
+			if c := Compare(r, r); c.Verdict != VerdictCantTell {
 				t.Errorf("a report is %s than itself", c.Verdict)
 			}
 		}

@@ -72,11 +72,11 @@ func (r *rig) readyCluster() *v1alpha1.ComputeCluster {
 	return cluster
 }
 
-var slowController = ci.Rule{Fault: ci.Gate(), Caller: ci.Controller, Verbs: writes}
+var slowController = ci.Rule{Fault: ci.Gate(), Caller: ci.CallerController, Verbs: writes}
 
 // releaseWhenAwaited lets rule go once the test has been seen to poll.
 func (r *rig) releaseWhenAwaited(rule *ci.Handle) {
-	poll := r.injector.Inject(r.t, ci.Rule{Fault: ci.Latency(time.Nanosecond), Caller: ci.Test, Verbs: []ci.Verb{ci.Get}, Every: 3})
+	poll := r.injector.Inject(r.t, ci.Rule{Fault: ci.Latency(time.Nanosecond), Caller: ci.CallerTest, Verbs: []ci.Verb{ci.VerbGet}, Every: 3})
 	go func() {
 		for poll.Fired() == 0 && r.ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
@@ -161,7 +161,7 @@ func TestCauseControllerGetsThereFirst(t *testing.T) {
 	untouched := func(r *rig, controllerDone func(*v1alpha1.ComputeCluster) bool) bool {
 		cluster := ts.Cluster(r.t)
 		r.operate(cluster.Namespace)
-		slowTest := r.injector.Inject(r.t, ci.Rule{Fault: ci.Gate(), Caller: ci.Test, Verbs: []ci.Verb{ci.Get}})
+		slowTest := r.injector.Inject(r.t, ci.Rule{Fault: ci.Gate(), Caller: ci.CallerTest, Verbs: []ci.Verb{ci.VerbGet}})
 		done := make(chan error)
 		seen := cluster.DeepCopy()
 		go func() { done <- r.client.Get(r.ctx, client.ObjectKeyFromObject(seen), seen) }()

@@ -81,13 +81,19 @@ func (c creation) submit() error {
 	return err
 }
 
-// CreateOrUpdate is controllerutil.CreateOrUpdate with retries. If the object
+// CreateOrUpdate is like controllerutil.CreateOrUpdate, with retries. If the object
 // exists it does as Update. If not, it calls mutate on obj as it was passed, and
 // creates it. Losing a race to create, or to a delete, starts it over.
+//
+// mutate may be nil. Unlike controllerutil's, this sends the update even if mutate
+// changed nothing, as only the server can tell whether a cached read was stale.
 func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, mutate func() error, opts ...Option) (controllerutil.OperationResult, error) {
 	o, err := newObjectCall(ctx, "create or update", c, obj, opts)
 	if err != nil {
 		return controllerutil.OperationResultNone, err
+	}
+	if mutate == nil {
+		mutate = func() error { return nil }
 	}
 	u := upsert{modification: modification{objectCall: o, send: update}, template: clone(obj), mutate: mutate}
 	switch err := o.repeat(u.attempt); {
@@ -108,8 +114,6 @@ type upsert struct {
 	creating bool
 }
 
-// attempt writes even when mutate changed nothing: a stale cache may have shown
-// the wanted state, and only the server can say that it is stale.
 func (u *upsert) attempt() error {
 	var err error
 	switch {

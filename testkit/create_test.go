@@ -28,7 +28,7 @@ func TestCreateSurvivesConflictsAndALostResponse(t *testing.T) {
 			r := newRig(t)
 			cm.Namespace = ts.Namespace(t)
 			r.inject(ci.QuotaConflict("team"), 1)
-			r.inject(ci.PlainConflict(), 1, ci.Create)
+			r.inject(ci.PlainConflict(), 1, ci.VerbCreate)
 			r.inject(ci.LostResponse(), 1)
 			r.Expect(testkit.Create(r.ctx, r.client, cm, transient)).To(Succeed())
 			var all corev1.ConfigMapList
@@ -41,11 +41,11 @@ func TestCreateSurvivesConflictsAndALostResponse(t *testing.T) {
 func TestCreateDoesNotClaimAnothersObject(t *testing.T) {
 	r, cm := newRig(t), ts.ConfigMap(t)
 	r.Expect(testkit.Create(r.ctx, r.client, named(cm.Namespace, ""))).To(And(beAlreadyExists, beFirstAttempt))
-	r.inject(ci.Timeout(0), 1, ci.Create)
+	r.inject(ci.GatewayTimeout(0), 1, ci.VerbCreate)
 	r.Expect(testkit.Create(r.ctx, r.client, named(cm.Namespace, ""), transient)).To(And(beAlreadyExists, Not(beUnknown)))
 
 	namespace := ts.Namespace(t)
-	r.inject(ci.Timeout(0), 1, ci.Create)
+	r.inject(ci.GatewayTimeout(0), 1, ci.VerbCreate)
 	r.lost = func() { ts.Create(t, named(namespace, "a rival's")) }
 	r.Expect(testkit.Create(r.ctx, r.client, named(namespace, "mine"), transient)).To(And(beAlreadyExists, beUnknown))
 }
@@ -56,6 +56,7 @@ func TestCreateOrUpdate(t *testing.T) {
 	r.inject(ci.LostResponse(), 1)
 	r.Expect(testkit.CreateOrUpdate(r.ctx, r.client, cm, appending(cm, "x"), transient)).To(BeEquivalentTo("created"))
 	r.Expect(testkit.CreateOrUpdate(r.ctx, r.client, cm, appending(cm, ""))).To(BeEquivalentTo("unchanged"))
+	r.Expect(testkit.CreateOrUpdate(r.ctx, r.client, cm, nil)).To(BeEquivalentTo("unchanged"))
 	r.Expect(r.log(cm)).To(Equal("template,x"))
 
 	// It loses a race to a delete, and then one to a create.
@@ -79,7 +80,7 @@ func TestDeleteNeverRemovesASuccessor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, cm := newRig(t), ts.ConfigMap(t)
-			r.inject(ci.PlainConflict(), 2, ci.Delete)
+			r.inject(ci.PlainConflict(), 2, ci.VerbDelete)
 			r.inject(ci.LostResponse(), 1)
 			r.lost = func() { ts.Create(t, named(cm.Namespace, "successor")) }
 			r.Expect(testkit.Delete(r.ctx, r.client, target(cm), transient)).To(Succeed())

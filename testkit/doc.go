@@ -7,8 +7,9 @@
 // never applied twice. They take typed and unstructured objects.
 //
 // [Namespace], [DeleteAndWait], [WaitForCache], the matchers and the Mark functions
-// cover the other common causes of flakes. Each wait ends after 30 s, or with its
-// context, and says what it last saw; [Timeout] describes the setting that scales them.
+// cover the other common causes of flakes. Each wait lasts until its context's
+// deadline, or 30 s if that has none, and says what it last saw; [Timeout] describes
+// the setting that scales the 30 s.
 //
 // Retrying on conflict is right for tests and installers. A reconciler should
 // usually return the error, and be queued again.

@@ -63,9 +63,9 @@ func Namespace(t TestingT, cfg *rest.Config) string {
 // DeleteNamespace deletes a namespace and all that is in it, and waits until it is
 // gone. envtest alone would leave it Terminating for ever.
 //
-// Your controllers get 30 s to remove their finalizers; after that the error names
-// each object that is held, and by what. It removes only the finalizers of the
-// Kubernetes controllers that envtest lacks.
+// Your controllers get until the wait ends to remove their finalizers; after that the
+// error names each object that is held, and by what. It removes only the finalizers
+// of the Kubernetes controllers that envtest lacks.
 func DeleteNamespace(ctx context.Context, cfg *rest.Config, name string) error {
 	s, err := newSweeper(cfg, name)
 	if err != nil {
@@ -144,11 +144,16 @@ func (s *sweeper) remove(ctx context.Context) error {
 		}
 		if err := s.client.Get(ctx, client.ObjectKeyFromObject(ns), ns); err != nil {
 			return "", client.IgnoreNotFound(err)
-		} else if len(ns.Spec.Finalizers) == 0 {
+		}
+		switch ours := slices.Index(ns.Spec.Finalizers, corev1.FinalizerKubernetes); {
+		case ours >= 0:
+			ns.Spec.Finalizers = slices.Delete(ns.Spec.Finalizers, ours, ours+1)
+		case len(ns.Spec.Finalizers) > 0:
+			return fmt.Sprint("it is empty, and held by the finalizers of its spec ", ns.Spec.Finalizers), nil
+		default:
 			return whyPresent(ns), nil
 		}
 		// One more round follows, for a create that was admitted before the deletion.
-		ns.Spec.Finalizers = nil
 		if err := s.client.SubResource("finalize").Update(ctx, ns); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return "", err
 		}

@@ -88,6 +88,14 @@ func impatient(t *testing.T, ending string, n int) (context.Context, *rest.Confi
 	return ctx, cfg
 }
 
+func TestDeleteNamespaceLeavesOthersFinalizers(t *testing.T) {
+	g := NewWithT(t)
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "held-"}, Spec: corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{"example.com/other"}}}
+	ts.Create(t, ns)
+	ctx, cfg := impatient(t, "/configmaps", 3)
+	g.Expect(testkit.DeleteNamespace(ctx, cfg, ns.Name)).To(MatchError(ContainSubstring("held by the finalizers of its spec [example.com/other]")))
+}
+
 func TestWaitsSayWhichObjectWhatWasAwaitedAndWhatWasSeen(t *testing.T) {
 	g, cm := NewWithT(t), ts.ConfigMap(t)
 	cm.Finalizers = []string{cleanUp}

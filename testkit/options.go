@@ -28,11 +28,12 @@ var defaultBackoff = wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Fa
 func WithBackoff(backoff wait.Backoff) Option { return func(o *options) { o.backoff = backoff } }
 
 // WithReader reads through r, such as a manager's GetAPIReader(). A cached client
-// works without it, but has to wait for its cache.
+// works without it, but has to wait for its cache. Retry does no reading of its own.
 func WithReader(r client.Reader) Option { return func(o *options) { o.reader = r } }
 
 // RetryTransient also retries 429, 5xx, and refused or reset connections, until
-// that long after the call began.
+// that long after the call began. TESTKIT_TIMEOUT_SCALE stretches the limit, so don't
+// pass it through Timeout.
 //
 // To recognise its own write after a lost response, the call writes under a field
 // manager of its own, named "testkit-" and a unique suffix.

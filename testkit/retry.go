@@ -82,7 +82,7 @@ func (c *call) repeat(attempt func() error) error {
 		_, ok := err.(again) //nolint:errorlint // Only this call's own mark counts, not one from a nested call.
 		return ok
 	}, func() error {
-		if err = c.pause(err); err == nil {
+		if err = c.pause(err, math.MaxInt64); err == nil {
 			c.attempts++
 			err = attempt()
 		}
@@ -103,12 +103,12 @@ func (c *call) repeat(attempt func() error) error {
 
 // pause waits after a failure, and not before the first attempt. If the context
 // ends, the error holds both that and the failure.
-func (c *call) pause(failure error) error {
+func (c *call) pause(failure error, longest time.Duration) error {
 	if failure == nil {
 		return c.ctx.Err()
 	}
 	select {
-	case <-time.After(c.pauses.Step()):
+	case <-time.After(min(c.pauses.Step(), longest)):
 	case <-c.ctx.Done():
 	}
 	if c.ctx.Err() != nil {
@@ -125,7 +125,7 @@ func (c *call) persist(request func() error, allow func(error) bool) error {
 		if err == nil || !allow(err) || !isTransient(err) || time.Since(c.began) >= c.transient {
 			return err
 		}
-		if err := c.pause(err); err != nil {
+		if err := c.pause(err, c.transient-time.Since(c.began)); err != nil {
 			return err
 		}
 		c.attempts++

@@ -15,6 +15,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,12 +27,12 @@ import (
 	"github.com/flakekit/flakekit/testkit"
 )
 
-var writes = []ci.Verb{ci.Create, ci.Update, ci.Patch, ci.Delete}
+var writes = []ci.Verb{ci.VerbCreate, ci.VerbUpdate, ci.VerbPatch, ci.VerbDelete}
 
 func TestTransientErrorsAreRetriedOnRequest(t *testing.T) {
 	eachModifier(t, func(r *rig, modify modifier, cm *corev1.ConfigMap) {
-		for _, fault := range []ci.Fault{ci.TooManyRequests(0), ci.InternalError(0), ci.ServiceUnavailable(0), ci.Timeout(0)} {
-			r.inject(fault, 1, ci.Get)
+		for _, fault := range []ci.Fault{ci.TooManyRequests(0), ci.InternalError(0), ci.ServiceUnavailable(0), ci.GatewayTimeout(0)} {
+			r.inject(fault, 1, ci.VerbGet)
 			r.inject(fault, 1, writes...)
 		}
 		r.Expect(modify(r.ctx, r.client, cm, appending(cm, "x"), transient, thrice)).To(Succeed())
@@ -50,9 +51,9 @@ func TestAmbiguousWriteIsAppliedOnce(t *testing.T) {
 	}{
 		"it landed":                         {ci.LostResponse(), "", "x"},
 		"it landed and was written over":    {ci.LostResponse(), "abc", "xabc"},
-		"it didn't land":                    {ci.Timeout(0), "", "x"},
-		"rivals landed instead":             {ci.Timeout(0), "abc", "abcx"},
-		"a rival made the very same change": {ci.Timeout(0), "x", "xx"},
+		"it didn't land":                    {ci.GatewayTimeout(0), "", "x"},
+		"rivals landed instead":             {ci.GatewayTimeout(0), "abc", "abcx"},
+		"a rival made the very same change": {ci.GatewayTimeout(0), "x", "xx"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachModifier(t, func(r *rig, modify modifier, cm *corev1.ConfigMap) {
@@ -77,7 +78,7 @@ func TestAmbiguousRemovalIsNeverRepeated(t *testing.T) {
 	for name, c := range map[string]struct {
 		fault ci.Fault
 		want  OmegaMatcher
-	}{"it landed": {ci.LostResponse(), beUnknown}, "it didn't": {ci.Timeout(0), Succeed()}} {
+	}{"it landed": {ci.LostResponse(), beUnknown}, "it didn't": {ci.GatewayTimeout(0), Succeed()}} {
 		t.Run(name, func(t *testing.T) {
 			r, cluster := newRig(t), ts.Cluster(t)
 			cluster.Finalizers = []string{"a.example/1", "a.example/2", "a.example/3"}
@@ -110,7 +111,7 @@ func TestSignatureSurvivesTheCapOnManagers(t *testing.T) {
 
 func TestIdempotentUpsertDoesNotAdoptARivalsObject(t *testing.T) {
 	r, cm := newRig(t), named(ts.Namespace(t), "")
-	r.inject(ci.Timeout(0), 1, ci.Create)
+	r.inject(ci.GatewayTimeout(0), 1, ci.VerbCreate)
 	r.lost = func() { ts.Create(t, named(cm.Namespace, "rival")) }
 	r.Expect(createOrUpdate(r.ctx, r.client, cm, func() error { cm.Data["log"] = "mine"; return nil }, transient, testkit.Idempotent())).To(Succeed())
 	r.Expect(r.log(cm)).To(Equal("mine"))
@@ -191,6 +192,15 @@ func TestRetryRepeatsOnlyWhatIsSafe(t *testing.T) {
 	r.Expect(testkit.Retry(r.ctx, add, transient, testkit.Idempotent())).To(Succeed())
 }
 
+func TestNoPauseOutlastsTheTransientLimit(t *testing.T) {
+	r := newRig(t)
+	ctx, cancel := context.WithTimeout(r.ctx, 10*time.Minute)
+	defer cancel()
+	busy := func(context.Context) error { return apierrors.NewTooManyRequests("busy", 0) }
+	err := testkit.Retry(ctx, busy, testkit.RetryTransient(time.Second), testkit.WithBackoff(wait.Backoff{Duration: time.Hour}))
+	r.Expect(err).To(And(Satisfy(apierrors.IsTooManyRequests), Not(MatchError(context.DeadlineExceeded))))
+}
+
 // Writers append their own tokens, and all add to one counter, which content
 // alone can't attribute. They also create objects with generateName.
 func TestPropertyNoUpdateIsLostOrDoubled(t *testing.T) {
@@ -206,7 +216,7 @@ func TestPropertyNoUpdateIsLostOrDoubled(t *testing.T) {
 			ts.Create(t, cm)
 			for _, fault := range []ci.Fault{
 				ci.Latency(3 * time.Millisecond), ci.Conflict(), ci.PlainConflict(), ci.QuotaConflict("team"), ci.TooManyRequests(0),
-				ci.InternalError(0), ci.ServiceUnavailable(0), ci.Timeout(0), ci.LostResponse(), ci.LostResponse(),
+				ci.InternalError(0), ci.ServiceUnavailable(0), ci.GatewayTimeout(0), ci.LostResponse(), ci.LostResponse(),
 			} {
 				rule := ci.Rule{Fault: fault, Probability: 0.01 + 0.15*random.Float64(), Seed: random.Int64()}
 				if fault == ci.PlainConflict() {
@@ -241,7 +251,7 @@ func TestPropertyNoUpdateIsLostOrDoubled(t *testing.T) {
 			var secrets corev1.SecretList
 			ts.Must(t, ts.Env.Client.List(r.ctx, &secrets, client.InNamespace(cm.Namespace)))
 			r.Expect(secrets.Items).To(HaveLen(writers * rounds))
-			r.Expect(r.injector.Events()).To(ContainElement(And(HaveField("Fault", "lost response"), HaveField("Outcome", ci.Injected))))
+			r.Expect(r.injector.Events()).To(ContainElement(And(HaveField("Fault", "lost response"), HaveField("Outcome", ci.OutcomeInjected))))
 		})
 	}
 }

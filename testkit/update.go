@@ -10,8 +10,9 @@ import (
 // Update reads obj again, calls mutate, and writes obj. On a conflict it starts
 // over from the read, so the change lands once and keeps what a rival wrote.
 //
-// Only obj's name and namespace need be set; changes made to it outside mutate are
-// lost. mutate may run several times. On success obj holds what the server stored.
+// Only obj's name and namespace count, and not its UID; changes made to it outside
+// mutate are lost. mutate may run several times. On success obj holds what the
+// server stored.
 //
 // Any other error, mutate's too, ends the call at once. The error names the object
 // and the number of attempts, and wraps the last real error, so that

@@ -35,15 +35,18 @@ func Timeout(d time.Duration) time.Duration {
 	return factor.Of(d)
 }
 
-// await polls look until it has nothing to report, for 30 s or until ctx ends. look
-// says what it saw in place of what is awaited.
+// await polls look until it has nothing to report, until ctx's deadline, or for 30 s
+// if it has none. look says what it saw in place of what is awaited.
 func await(ctx context.Context, what string, look func(context.Context) (seen string, err error)) error {
 	factor, err := patience.FromEnv()
 	if err != nil {
 		return fmt.Errorf("testkit: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, factor.Of(waitTimeout))
-	defer cancel()
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, factor.Of(waitTimeout))
+		defer cancel()
+	}
 	for began, last := time.Now(), "nothing"; ; {
 		seen, err := look(ctx)
 		switch {
@@ -66,8 +69,9 @@ func await(ctx context.Context, what string, look func(context.Context) (seen st
 }
 
 // DeleteAndWait is Delete, and then waits until the object is gone. An object that
-// is gone already is no error. If finalizers hold it for 30 s, or until ctx ends,
-// the error names them.
+// is gone already is no error. If finalizers hold it until the wait ends, the error
+// names them. It removes none, not even a PersistentVolumeClaim's, for which envtest
+// has no controller.
 func DeleteAndWait(ctx context.Context, c client.Client, obj client.Object, opts ...DeleteOption) error {
 	o, err := newObjectCall(ctx, "delete", c, obj, asOptions(opts))
 	if err != nil {

@@ -46,7 +46,7 @@ func (r release) present(ctx context.Context) (n int, err error) {
 }
 
 func TestHelmInstall(t *testing.T) {
-	quotaRace := ci.Rule{Fault: ci.QuotaConflict("team"), Verbs: []ci.Verb{ci.Create}, Every: 2}
+	quotaRace := ci.Rule{Fault: ci.QuotaConflict("team"), Verbs: []ci.Verb{ci.VerbCreate}, Every: 2}
 
 	t.Run("naive", func(t *testing.T) {
 		g, injector, c := setUp(t)
@@ -73,7 +73,7 @@ func TestHelmUninstall(t *testing.T) {
 		for _, obj := range app {
 			testserver.Create(t, obj)
 		}
-		injector.Inject(t, ci.Rule{Fault: ci.PlainConflict(), Verbs: []ci.Verb{ci.Delete}, Every: 2})
+		injector.Inject(t, ci.Rule{Fault: ci.PlainConflict(), Verbs: []ci.Verb{ci.VerbDelete}, Every: 2})
 		return app
 	}
 

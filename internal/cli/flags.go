@@ -19,7 +19,7 @@ type suiteFlags struct {
 
 var filterFlags = [5]struct{ name, passedAs, usage string }{
 	{"run", "-test.run", "run only the Go tests that match this `regexp`"},
-	{"skip", "-test.skip", "skip the Go tests that match this `regexp`"},
+	{"skip-tests", "-test.skip", "skip the Go tests that match this `regexp`"},
 	{"focus", "-ginkgo.focus", "run only the Ginkgo specs that match this `regexp`"},
 	{"skip-specs", "-ginkgo.skip", "skip the Ginkgo specs that match this `regexp`"},
 	{"label-filter", "-ginkgo.label-filter", "run only the Ginkgo v2 specs whose labels match this `query`"},
@@ -37,6 +37,11 @@ func (s *suiteFlags) register(cmd *cobra.Command, seeds string) {
 	for i, filter := range filterFlags {
 		f.StringArrayVar(&s.filters[i], filter.name, nil, filter.usage)
 	}
+	// go test and ginkgo each have a --skip, and a guess would skip nothing in silence.
+	f.Func("skip", "", func(string) error {
+		return errors.New("use --skip-tests for Go tests, or --skip-specs for Ginkgo specs")
+	})
+	_ = f.MarkHidden("skip")
 	f.BoolVar(&s.Shuffle, "shuffle", false, "randomise the order of tests and specs, by the seed")
 	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: "+seeds+")")
 	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
@@ -49,6 +54,9 @@ func (s *suiteFlags) config(cmd *cobra.Command, args []string) (stress.Config, e
 	c, dash := s.Config, cmd.ArgsLenAtDash()
 	if dash < 0 {
 		dash = len(args)
+	}
+	if c.Timeout == 0 && cmd.Flags().Changed("timeout") {
+		return c, errors.New("--timeout must be above zero; for no real limit give a long one, such as 24h")
 	}
 	c.Packages = args[:dash]
 	for i, filter := range filterFlags {

@@ -52,8 +52,8 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 			if err != nil {
 				return err
 			}
-			return campaign(cmd, config, 0, func(ctx context.Context, config stress.Config) (*stress.Report, error) {
-				c.Config = config
+			return campaign(cmd, config, 0, func(ctx context.Context, config stress.Config, p *progress) (*stress.Report, error) {
+				c.Config, c.Trials = config, p.updateHunt
 				return hunt.Run(ctx, c)
 			})
 		},

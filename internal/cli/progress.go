@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/flakekit/flakekit/internal/hunt"
 	"github.com/flakekit/flakekit/internal/report"
 	"github.com/flakekit/flakekit/stress"
 )
@@ -27,7 +28,10 @@ type progress struct {
 	w       io.Writer
 	live    bool
 	showing bool
-	printed stress.Progress
+
+	// What the last plain line was about.
+	elapsed time.Duration
+	done    int
 }
 
 func newProgress(w io.Writer) *progress {
@@ -51,10 +55,16 @@ func (p *progress) clear() {
 	}
 }
 
-func (p *progress) update(now stress.Progress) {
+func (p *progress) update(now stress.Progress) { p.show(describe(now), now.Elapsed, now.Done) }
+
+func (p *progress) updateHunt(now hunt.Progress) {
+	p.show(fmt.Sprintf("trials: %d done, %d running, %d waiting; %v of the budget of %v",
+		now.Done, now.Running, now.Waiting, now.Elapsed.Round(time.Second), now.Budget), now.Elapsed, now.Done)
+}
+
+func (p *progress) show(line string, elapsed time.Duration, done int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	line := describe(now)
 	if p.live {
 		if file, ok := p.w.(*os.File); ok {
 			// A line that wraps can't be redrawn.
@@ -66,9 +76,9 @@ func (p *progress) update(now stress.Progress) {
 		p.showing = true
 		return
 	}
-	if since := now.Elapsed - p.printed.Elapsed; since >= quietInterval || since >= plainInterval && now.Done != p.printed.Done {
+	if since := elapsed - p.elapsed; since >= quietInterval || since >= plainInterval && done != p.done {
 		fmt.Fprintln(p.w, line)
-		p.printed = now
+		p.elapsed, p.done = elapsed, done
 	}
 }
 

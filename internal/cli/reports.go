@@ -71,7 +71,7 @@ names them, and exits 3 unless tests failed.`,
 			if out == "" {
 				return errors.New("name the folder for the merged report with --out")
 			}
-			r, err := stress.Merge(out, dirs...)
+			r, err := stress.Merge(cmd.Context(), out, dirs...)
 			if err == nil {
 				err = publish(cmd, r)
 			}
@@ -133,9 +133,12 @@ are needed.`,
 			if err != nil {
 				return err
 			}
+			if before.Hunt != nil || after.Hunt != nil {
+				return errors.New("compare takes the reports of flakekit run, not of a hunt; to see whether a finding is fixed, use flakekit replay")
+			}
 			c := stress.Compare(before, after)
 			terminal(cmd).Comparison(c)
-			return map[stress.Verdict]error{stress.Worse: exitFailed, stress.CantTell: exitInconclusive}[c.Verdict]
+			return map[stress.Verdict]error{stress.VerdictWorse: exitFailed, stress.VerdictCantTell: exitInconclusive}[c.Verdict]
 		},
 	}
 }

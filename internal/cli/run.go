@@ -26,7 +26,7 @@ A run whose control plane doesn't start, or whose port another run took, is
 counted apart and made again.
 
 --inject takes FAULT[,KEY=VALUE...], and needs no change to the suite.
-  faults:    ` + strings.Replace(fault.Catalogue, " timeout,", "\n             timeout,", 1) + `
+  faults:    ` + strings.Replace(fault.Catalogue, " 504,", "\n             504,", 1) + `
   which:     caller=test|controller, verb, resource, subresource, namespace, name
   how often: times, every, probability (default 10%; latency and watch-lag always)
   durations: after, delay, for, retry-after`,
@@ -43,7 +43,9 @@ counted apart and made again.
 			if cmd.Flags().Changed("runs") && config.Runs < 1 {
 				return errors.New("-n must be at least 1; to run until the time is up, give --duration alone")
 			}
-			return campaign(cmd, config, tolerated, stress.Run)
+			return campaign(cmd, config, tolerated, func(ctx context.Context, config stress.Config, _ *progress) (*stress.Report, error) {
+				return stress.Run(ctx, config)
+			})
 		},
 	}
 	f := cmd.Flags()
@@ -65,7 +67,7 @@ counted apart and made again.
 }
 
 // campaign runs tests by means of do, and reports the outcome.
-func campaign(cmd *cobra.Command, config stress.Config, tolerated gate, do func(context.Context, stress.Config) (*stress.Report, error)) error {
+func campaign(cmd *cobra.Command, config stress.Config, tolerated gate, do func(context.Context, stress.Config, *progress) (*stress.Report, error)) error {
 	ctx, release, err := guarded(cmd.Context())
 	if err != nil {
 		return err
@@ -73,7 +75,7 @@ func campaign(cmd *cobra.Command, config stress.Config, tolerated gate, do func(
 	defer release()
 	progress := newProgress(cmd.ErrOrStderr())
 	config.Log, config.Progress = progress, progress.update
-	r, err := do(ctx, config)
+	r, err := do(ctx, config, progress)
 	progress.clear()
 	if r == nil {
 		return err

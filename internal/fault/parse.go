@@ -10,7 +10,7 @@ import (
 )
 
 // Catalogue lists the faults that ParseRule knows.
-const Catalogue = "conflict, apply-conflict, quota-conflict, plain-conflict, 429, 500, 503, timeout, lost-response, outage, watch-lag, watch-expired, latency"
+const Catalogue = "conflict, apply-conflict, quota-conflict, plain-conflict, 429, 500, 503, 504, lost-response, outage, watch-lag, watch-expired, latency"
 
 // defaultProbability is for a rule that doesn't say how often. Failing every
 // request would show nothing.
@@ -23,6 +23,7 @@ func ParseRule(text string, seed int64) (rule Rule, after time.Duration, err err
 	for _, part := range parts[1:] {
 		key, value, _ := strings.Cut(part, "=")
 		key, value = strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(value)
+		zero := false
 		switch key {
 		case "":
 		case "caller":
@@ -39,19 +40,23 @@ func ParseRule(text string, seed int64) (rule Rule, after time.Duration, err err
 			rule.Name = value
 		case "times":
 			rule.Times, err = strconv.Atoi(value)
+			zero = rule.Times == 0
 		case "every":
 			rule.Every, err = strconv.Atoi(value)
+			zero = rule.Every == 0
 		case "probability":
 			number, percent := strings.CutSuffix(value, "%")
 			if rule.Probability, err = strconv.ParseFloat(number, 64); percent {
 				rule.Probability /= 100
 			}
+			zero = rule.Probability == 0
 		case "delay", "for", "after", "retry-after":
 			durations[key], err = time.ParseDuration(value)
+			zero = durations[key] == 0
 		default:
 			err = errors.New("the keys are caller, verb, resource, subresource, namespace, name, times, every, probability, after, delay, for and retry-after; each fault takes an --inject of its own")
 		}
-		if err == nil && key != "" && (value == "" || value == "0" || key == "probability" && rule.Probability == 0) {
+		if err == nil && key != "" && (value == "" || zero) {
 			err = errors.New("give it a value other than zero, or leave it out")
 		}
 		if err != nil {
@@ -67,7 +72,7 @@ func ParseRule(text string, seed int64) (rule Rule, after time.Duration, err err
 	}
 	after = take("after", 0)
 	name := strings.ToLower(strings.TrimSpace(parts[0]))
-	code := map[string]int{"429": http.StatusTooManyRequests, "500": http.StatusInternalServerError, "503": http.StatusServiceUnavailable, "timeout": http.StatusGatewayTimeout}[name]
+	code := map[string]int{"429": http.StatusTooManyRequests, "500": http.StatusInternalServerError, "503": http.StatusServiceUnavailable, "504": http.StatusGatewayTimeout}[name]
 	switch {
 	case code != 0:
 		rule.Fault = ServerError{code, take("retry-after", 0)}

@@ -56,6 +56,7 @@ func TestParseRule(t *testing.T) {
 		"conflict,500":                           "an --inject of its own",
 		"conflict,delay=1s":                      `takes no "delay"`,
 		"conflict,probability=0":                 "other than zero",
+		"outage,for=0s":                          "other than zero",
 		"gate":                                   "there is no fault",
 	} {
 		rule, _, err := ParseRule(text, 7)
@@ -67,7 +68,7 @@ func TestParseRule(t *testing.T) {
 
 func FuzzParseRule(f *testing.F) {
 	f.Add("outage,for=1s,after=2s")
-	f.Add("timeout,every=3,name=a")
+	f.Add("504,every=3,name=a")
 	f.Fuzz(func(t *testing.T, text string) {
 		if rule, _, err := ParseRule(text, 1); err == nil {
 			add(t, &Engine{}, rule)

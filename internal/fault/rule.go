@@ -145,6 +145,8 @@ func (a *Active) matches(x *exchange) bool {
 		len(a.Verbs) > 0 && !slices.ContainsFunc(a.Verbs, func(v string) bool { return covers(v, x.Verb) }), 3, "another verb")
 	differs(a.Resource != "" && a.Resource != x.Resource && a.Resource != x.Qualified(), 2, "another resource")
 	differs(a.Resource == "" && x.vital(), 9, "left alone unless Resource names it")
+	// A client looks its kinds up on first use, and would spend a rule that was meant for the test's request.
+	differs(x.Resource == "" && !a.traits.lasting, 9, "discovery is left alone")
 	if distance == 0 && (a.Name != "" || a.Probability > 0) {
 		x.resolveName()
 	}

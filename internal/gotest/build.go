@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -93,7 +94,9 @@ func writeOverlay(dir string, files map[string]string) (string, error) {
 func (b Builder) goCommand(ctx context.Context, dir string, args []string) error {
 	var out bytes.Buffer
 	tree, err := b.Family.Start(proc.Command{Path: "go", Args: args, Dir: dir, Output: &out,
-		Env: append(environ(dir), "GOTMPDIR="+b.Work)})
+		// Environ sets PWD, so that a path through a symbolic link is spelled the same
+		// by go list, the compiler and the tests.
+		Env: append((&exec.Cmd{Dir: dir}).Environ(), "GOTMPDIR="+b.Work)})
 	if err != nil {
 		return err
 	}
@@ -106,14 +109,4 @@ func (b Builder) goCommand(ctx context.Context, dir string, args []string) error
 		return fmt.Errorf("%s\n%s", exit.Status, bytes.TrimSpace(out.Bytes()))
 	}
 	return err
-}
-
-// environ sets PWD as a shell would, so that a path through a symbolic link is
-// spelled the same by go list, the compiler and the tests.
-func environ(dir string) []string {
-	abs, err := filepath.Abs(dir)
-	if err != nil {
-		return os.Environ()
-	}
-	return append(os.Environ(), "PWD="+abs)
 }

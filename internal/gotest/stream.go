@@ -92,7 +92,9 @@ func (s *stream) line(line []byte) {
 	s.watchCrash(line)
 	s.watchRace(line)
 	if s.portBusy == "" && bytes.Contains(line, []byte("address already in use")) {
-		s.portBusy = clip(string(line))
+		if s.portBusy = clip(string(line)); s.tests.timeline != nil {
+			s.tests.timeline.notePortBusy(s.portBusy)
+		}
 	}
 	if s.serverSlow == "" && bytes.Contains(line, []byte("unable to start the controlplane")) {
 		s.serverSlow = clip(string(line))

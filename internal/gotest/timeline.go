@@ -39,6 +39,7 @@ type Timeline struct {
 	module *Module
 	specs  jsonl.Follower[specEvent]
 	events []Event
+	sofar  Result // only its Failures and PortBusy
 }
 
 func (t *Timeline) follow(m *Module, path string) {
@@ -50,13 +51,39 @@ func (t *Timeline) follow(m *Module, path string) {
 func (t *Timeline) add(e Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.events = append(t.events, e)
+	t.keep(e)
+}
+
+func (t *Timeline) keep(e Event) {
+	if t.events = append(t.events, e); e.Failure != nil {
+		t.sofar.Failures = append(t.sofar.Failures, *e.Failure)
+	}
+}
+
+func (t *Timeline) notePortBusy(line string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sofar.PortBusy = line
+}
+
+// SoFar returns as much of a result as it takes to look for trouble.
+func (t *Timeline) SoFar() *Result {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.readSpecs()
+	return &Result{Failures: slices.Clip(t.sofar.Failures), PortBusy: t.sofar.PortBusy}
 }
 
 // Events returns what has happened so far, in order.
 func (t *Timeline) Events() []Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.readSpecs()
+	slices.SortStableFunc(t.events, func(a, b Event) int { return a.At.Compare(b.At) })
+	return slices.Clone(t.events)
+}
+
+func (t *Timeline) readSpecs() {
 	lines, _ := t.specs.Next() // Run reports what can't be read.
 	for _, line := range lines {
 		e := Event{At: time.Unix(0, line.At), Begins: line.Event == "begin", Skipped: line.skipped()}
@@ -69,9 +96,7 @@ func (t *Timeline) Events() []Event {
 		}
 		// v2 reports its suite's own nodes only in the final list.
 		if e.Begins || line.Event == "end" && (e.IsSpec() || e.Failed) || line.Event == "final" && !e.IsSpec() && e.Failed {
-			t.events = append(t.events, e)
+			t.keep(e)
 		}
 	}
-	slices.SortStableFunc(t.events, func(a, b Event) int { return a.At.Compare(b.At) })
-	return slices.Clone(t.events)
 }

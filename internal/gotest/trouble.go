@@ -42,6 +42,18 @@ func (r *Result) Trouble(company, trustLog bool) (Trouble, bool) {
 	return Trouble{}, false
 }
 
+// Collision completes "runs of the package", for trouble with a port.
+func (t Trouble) Collision() string {
+	port, cure := "a fixed port", "with a port of their own they could overlap"
+	if t.Port > 0 {
+		port = "port " + strconv.Itoa(t.Port)
+	}
+	if strings.Contains(t.Message, "metrics") {
+		cure = `to let them overlap, give the manager's Options Metrics: metricsserver.Options{BindAddress: "0"}`
+	}
+	return "collided on " + port + ", so they go one at a time; " + cure
+}
+
 func portIn(message string) int {
 	match := busyPort.FindStringSubmatch(message)
 	if match == nil {

@@ -71,8 +71,10 @@ func (c corpus) marked(name, mark string) map[string]string {
 func TestCorpus(t *testing.T) {
 	t.Parallel()
 	c := newCorpus(t)
-	r, err := Run(t.Context(), Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour})
+	var last Progress
+	r, err := Run(t.Context(), Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour, Trials: func(p Progress) { last = p }})
 	c.Expect(err).NotTo(HaveOccurred())
+	c.Expect(last).To(And(HaveField("Done", BeNumerically(">", 0)), HaveField("Budget", time.Hour)))
 
 	rivals, got := c.marked("operator_test.go", "rival:"), map[string]string{}
 	for _, s := range r.Hunt.Sites {

@@ -49,6 +49,8 @@ type Config struct {
 	MaxDelay time.Duration
 	// Budget is 0 for the default, which depends on how long a run takes.
 	Budget time.Duration
+	// Trials takes over from Progress when the controls are done. It may be nil.
+	Trials func(Progress)
 
 	far time.Duration // replaces farIn, in tests
 }
@@ -56,6 +58,8 @@ type Config struct {
 type hunter struct {
 	*lab
 	config Config
+	// contested is set if anyone but a test sent a request in the controls.
+	contested bool
 
 	mu       sync.Mutex
 	report   *stress.Report
@@ -110,7 +114,9 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	if err != nil && budget.spent() {
 		r.Gaps, err = []string{budget.gap() + "; the controls didn't finish, so no fault was tried"}, nil
 	} else if err = errors.Join(err, outdir.WriteReport(r.Dir, r)); err == nil {
-		if err = h.hunt(ctx, packages); err != nil && budget.spent() {
+		stop := h.showProgress(budget)
+		err = h.hunt(ctx, packages)
+		if stop(); err != nil && budget.spent() {
 			r.Gaps, err = append(r.Gaps, budget.gap()), nil
 		}
 		h.conclude()
@@ -192,6 +198,7 @@ func (h *hunter) prepare(ctx context.Context, pkg *gotest.Package, traces [][]*f
 	b.serial.Store(slices.ContainsFunc(h.report.Trouble, func(t stress.Trouble) bool { return t.Package == pkg.ImportPath && t.Reason == gotest.CausePort }))
 	s := newSuite(b, h.report, pkg.ImportPath)
 	s.far = cmp.Or(h.config.far, s.far)
+	h.contested = h.contested || slices.ContainsFunc(slices.Concat(traces...), func(r *fault.Record) bool { return r.Caller != fault.ByTest && r.Resource != "" })
 	var paths []*path
 	if slices.Contains(h.config.Faults, Conflict) {
 		if paths, err = h.candidates(pkg, traces); err != nil {
@@ -224,6 +231,8 @@ func (h *hunter) conclude() {
 	for _, u := range r.Hunt.Unconfirmed {
 		logs = append(logs, u.Log)
 	}
-	r.Hunt.Trials = int(h.trials.Load())
+	if r.Hunt.Trials = int(h.trials.Load()); r.Hunt.Trials == 0 && !h.contested && len(h.timings) > 0 {
+		r.Notes = append(r.Notes, "no fault was tried: no controller ran beside these tests, so they have nothing to race with. A Reconcile that a test calls is its own sequence")
+	}
 	h.dropLogsBut(logs)
 }

@@ -97,7 +97,7 @@ func (b *bench) trial(ctx context.Context, o order, enough func(*trace) bool) (*
 		if trouble.Cause == gotest.CauseControlPlane {
 			b.pool.BackOff()
 		} else if !b.serial.Swap(true) {
-			fmt.Fprintf(b.Log, "trials of %s collided on a port, so they go one at a time\n", b.binary.ImportPath)
+			fmt.Fprintf(b.Log, "trials of %s %s\n", b.binary.ImportPath, trouble.Collision())
 		}
 	}
 	return &trace{ended: true, order: o}, nil
@@ -154,14 +154,7 @@ func (w *watcher) look() (*trace, error) {
 	return &trace{records: slices.Clip(w.seen), events: events, log: w.log, order: w.order}, err
 }
 
-func (w *watcher) trouble(t *trace, result gotest.Result) *gotest.Trouble {
-	if result.Failures == nil {
-		for _, e := range t.events {
-			if e.Failure != nil {
-				result.Failures = append(result.Failures, *e.Failure)
-			}
-		}
-	}
+func (w *watcher) trouble(t *trace, result *gotest.Result) *gotest.Trouble {
 	// A complaint that only the log shows may be usual, and the failure our own doing.
 	faulted := slices.ContainsFunc(t.records, func(r *fault.Record) bool { return r.Fault != "" })
 	if trouble, ok := result.Trouble(w.slot.HadCompany(), !faulted); ok {
@@ -187,7 +180,7 @@ func (w *watcher) watch(ctx context.Context, binary *gotest.Binary, enough func(
 		select {
 		case <-time.After(lookEvery):
 			t, err := w.look()
-			if trouble := w.trouble(t, gotest.Result{}); err != nil || trouble != nil {
+			if trouble := w.trouble(t, w.run.Timeline.SoFar()); err != nil || trouble != nil {
 				return t, trouble, err
 			}
 			if enough(t) {
@@ -203,7 +196,7 @@ func (w *watcher) watch(ctx context.Context, binary *gotest.Binary, enough func(
 				return nil, nil, errors.New(result.Usage)
 			}
 			t.end(result)
-			return t, w.trouble(t, result), nil
+			return t, w.trouble(t, &result), nil
 		}
 	}
 }

@@ -100,6 +100,12 @@ func (p *Pool) Acquire(ctx context.Context, rank int, fixedPorts *atomic.Bool) (
 	}
 }
 
+// Size returns how many runs have their turn, and how many wait for one.
+func (p *Pool) Size() (running, waiting int) {
+	p.change(func() { running, waiting = len(p.running), len(p.waiting) })
+	return running, waiting
+}
+
 // BackOff is the governor's.
 func (p *Pool) BackOff() { p.change(func() { p.governor.BackOff(len(p.running)) }) }
 

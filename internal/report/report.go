@@ -116,6 +116,12 @@ func example(g stress.Group) stress.Example {
 
 func firstLines(text string, n int) []string {
 	lines := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	// Gomega gives an error's type, then its text, and then a dump that adds nothing.
+	for i := 2; i < min(n, len(lines)); i++ {
+		if strings.TrimSpace(lines[i]) == "{" && strings.HasPrefix(strings.TrimSpace(lines[i-2]), "<*") {
+			n = i
+		}
+	}
 	if len(lines) > n {
 		lines = append(lines[:n], "…")
 	}

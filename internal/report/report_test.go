@@ -91,3 +91,14 @@ func TestMarkdownHasOnlyItsOwnMarkup(t *testing.T) {
 func TestHTMLReadsOnlyItsOwnFolder(t *testing.T) {
 	NewWithT(t).Expect(render(t, HTML)).To(And(ContainSubstring("in the log"), Not(ContainSubstring("a secret")), Not(ContainSubstring("<img"))))
 }
+
+func TestExcerptsLeaveOutTheDumpOfAnError(t *testing.T) {
+	for message, want := range map[string]int{
+		"Unexpected error:\n    <*errors.StatusError | 0x1>: \n    not found\n    {\n        ErrStatus: {": 4,
+		"want\n{\ngot\n{\n}": 5,
+	} {
+		if got := firstLines(message, terminalMessage); len(got) != want {
+			t.Errorf("%q", got)
+		}
+	}
+}

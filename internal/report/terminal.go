@@ -27,7 +27,7 @@ type Terminal struct {
 
 var colours = map[string]string{
 	statusRace: "31", statusPass: "32", statusFlaky: "33", statusAlways: "31", statusFailed: "31", statusUnknown: "35",
-	string(stress.Better): "32", string(stress.Worse): "31", string(stress.CantTell): "35",
+	string(stress.VerdictBetter): "32", string(stress.VerdictWorse): "31", string(stress.VerdictCantTell): "35",
 }
 
 func (t Terminal) paint(status, text string) string {
@@ -172,9 +172,9 @@ func (t Terminal) Comparison(c stress.Comparison) {
 	t.field("    ", "before", c.Before.String())
 	t.field("    ", "after", c.After.String())
 	switch {
-	case c.Verdict == stress.Better && c.After.Failures > 0:
+	case c.Verdict == stress.VerdictBetter && c.After.Failures > 0:
 		t.field("    ", "but", "it still fails")
-	case c.Verdict != stress.CantTell || len(c.Doubts) > 0:
+	case c.Verdict != stress.VerdictCantTell || len(c.Doubts) > 0:
 	case c.MoreBefore+c.MoreAfter > 0:
 		t.field("    ", "next", fmt.Sprintf("at these rates it takes about %d more runs before and %d more after (%d and %d in all)",
 			c.MoreBefore, c.MoreAfter, c.Before.Runs+c.MoreBefore, c.After.Runs+c.MoreAfter))

@@ -59,7 +59,7 @@ func TestStartWaitsForCachesAndWebhooks(t *testing.T) {
 	g.Expect(synced(t.Context(), env.Manager)).To(BeTrue())
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "a"}}
 	g.Expect(env.Client.Create(t.Context(), secret)).To(MatchError(ContainSubstring("by the test's webhook")))
-	g.Expect(slow.Events()).To(HaveEach(HaveField("Caller", ci.Controller)), "the test's config is not wrapped")
+	g.Expect(slow.Events()).To(HaveEach(HaveField("Caller", ci.CallerController)), "the test's config is not wrapped")
 
 	// The usual set-up starts the manager in a goroutine and goes on.
 	gate := injector.Inject(t, ci.Rule{Fault: ci.Gate(), Resource: "secrets"})

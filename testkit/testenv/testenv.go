@@ -31,7 +31,7 @@ import (
 type Options struct {
 	// CRDs are files or folders of CRD manifests. A missing one is an error.
 	CRDs []string
-	// Scheme defaults to client-go's.
+	// Scheme defaults to that of Manager or Environment, and else to client-go's.
 	Scheme *runtime.Scheme
 	// Setup adds controllers and webhooks to the manager. If it is nil, no manager
 	// is started.
@@ -42,9 +42,10 @@ type Options struct {
 	WrapManager, WrapClient func(*rest.Config) *rest.Config
 
 	// Environment is what to start from, for webhook manifests and server flags.
+	// Start changes it, so each call needs its own.
 	Environment *envtest.Environment
 	// Manager is what to start from for the manager. Metrics and health ports are
-	// off unless it sets them.
+	// off, and its controllers' EnableWarmup and SkipNameValidation on, unless it sets them.
 	Manager manager.Options
 }
 
@@ -63,14 +64,17 @@ type Env struct {
 }
 
 // Start returns when the CRDs are served, the webhooks answer and the manager's
-// caches are synced. ctx bounds only the start, so a Ginkgo node's context will
-// do. On an error nothing is left running.
+// caches are synced. Nothing ends with ctx afterwards, so a Ginkgo node's context will
+// do; envtest's own part of the start doesn't heed it. On an error nothing is left running.
 //
 // It never uses an existing cluster, unless Options.Environment says so.
 func Start(ctx context.Context, opts Options) (*Env, error) {
 	factor, err := patience.FromEnv()
 	if err != nil {
 		return nil, fmt.Errorf("testenv: %w", err)
+	}
+	if env := opts.Environment; env != nil && processOf(env.ControlPlane.APIServer) != nil {
+		return nil, errors.New("testenv: Options.Environment has been started before: give each Start a new one")
 	}
 	e := &Env{Environment: cmp.Or(opts.Environment, &envtest.Environment{}), timeout: factor.Of(time.Minute)}
 	var stops []func() error
@@ -93,7 +97,7 @@ func (e *Env) Stop() error { return e.stop() }
 
 func (e *Env) start(ctx context.Context, opts Options, onStop func(func() error)) error {
 	env := e.Environment
-	env.Scheme = cmp.Or(opts.Scheme, env.Scheme, scheme.Scheme)
+	env.Scheme = cmp.Or(opts.Scheme, opts.Manager.Scheme, env.Scheme, scheme.Scheme)
 	env.CRDDirectoryPaths = append(env.CRDDirectoryPaths, opts.CRDs...)
 	env.ErrorIfCRDPathMissing = true
 	env.CRDInstallOptions.MaxTime = cmp.Or(env.CRDInstallOptions.MaxTime, e.timeout)

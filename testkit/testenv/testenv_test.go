@@ -120,6 +120,7 @@ func TestManagerCarriesOnAfterAKill(t *testing.T) {
 
 	g.Expect(env.Stop()).To(Succeed())
 	g.Expect(stopped).To(BeTrue())
+	g.Expect(testenv.Start(t.Context(), testenv.Options{Environment: env.Environment})).Error().To(MatchError(ContainSubstring("started before")))
 }
 
 func TestKillWorksOnASuitesOwnEnvironment(t *testing.T) {

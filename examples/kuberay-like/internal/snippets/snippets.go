@@ -40,7 +40,7 @@ func _(cfg *rest.Config) *rest.Config {
 
 	// In a test or spec. The rule ends with it, and fails it if it never fired.
 	rule := injector.Inject(GinkgoT(), conflictinjector.Rule{
-		Fault: conflictinjector.Conflict(), Resource: "deployments", Caller: conflictinjector.Controller, Times: 1,
+		Fault: conflictinjector.Conflict(), Resource: "deployments", Caller: conflictinjector.CallerController, Times: 1,
 	})
 	Eventually(rule).Should(conflictinjector.HaveFired())
 	return cfg
