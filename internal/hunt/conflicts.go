@@ -41,7 +41,7 @@ func (h *hunter) candidates(pkg *gotest.Package, traces [][]*fault.Record) ([]*p
 	}
 	if len(paths) > 0 {
 		contended := slices.DeleteFunc(slices.Clone(open), func(p *path) bool { return len(p.rivals) == 0 })
-		fmt.Fprintf(h.Log, "%s writes through %d call paths; trying the %d that have a rival\n", pkg.ImportPath, len(paths), len(contended))
+		fmt.Fprintf(h.Log, "%s: call paths that write: %d, of which %d with a rival\n", pkg.ImportPath, len(paths), len(contended))
 	}
 	return open, nil
 }
@@ -81,7 +81,12 @@ func (h *hunter) record(pkg *gotest.Package, p *path, r ruling) {
 		return
 	}
 	if h.verdicts[i].ruling = r; len(p.rivals) > 0 && r.reason != "" || r.proof != nil {
-		fmt.Fprintf(h.Log, "%-9s %s: %s\n", r.verdict, h.verdicts[i].site, r.reason)
+		// A helper's line comes once for each of its callers.
+		where := h.verdicts[i].site
+		if caller := (source{pkg.Module}).caller(p.frames); caller != "" {
+			where += ", from " + caller
+		}
+		fmt.Fprintf(h.Log, "%-9s %s: %s\n", r.verdict, where, r.reason)
 	}
 }
 
