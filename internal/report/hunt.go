@@ -41,7 +41,7 @@ func delayCoverage(h *stress.Hunt) string {
 	} else if len(h.Delays) == 0 {
 		return "no trials were planned"
 	}
-	return fmt.Sprintf("%d of %d planned trials finished", len(h.Delays)-len(untried(h)), len(h.Delays))
+	return fmt.Sprintf("%d of %d planned trials finished", len(h.Delays)-len(unfinished(h)), len(h.Delays))
 }
 
 // huntCoverage is both coverages, as sentences.
@@ -55,14 +55,27 @@ func huntCoverage(h *stress.Hunt) (text string) {
 	return strings.TrimSpace(text)
 }
 
-// untried describes the timing trials that were not finished.
-func untried(h *stress.Hunt) (lines []string) {
+// unfinished describes each timing trial that was not begun, or not seen through.
+func unfinished(h *stress.Hunt) (lines []string) {
 	for _, d := range h.Delays {
 		if !d.Done {
 			lines = append(lines, strings.TrimSuffix(d.Fault+", in which "+d.When+": "+d.Reason, ": "))
 		}
 	}
 	return lines
+}
+
+// abridged returns up to limit different lines, and says how many that leaves out.
+func abridged(lines []string, limit int) (shown []string) {
+	for _, line := range lines {
+		if len(shown) < limit && !slices.Contains(shown, line) {
+			shown = append(shown, line)
+		}
+	}
+	if more := len(lines) - len(shown); more > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more, in the report", more))
+	}
+	return shown
 }
 
 func unconfirmedText(u stress.Unconfirmed) string {
@@ -139,20 +152,19 @@ func (t Terminal) hunt(r *stress.Report) {
 	if len(r.Groups) > 0 {
 		fmt.Fprint(t.W, "These failed in the controls, without any fault:\n\n")
 	}
-	for _, g := range first(r.Groups, terminalGroups) {
-		t.group(r, g)
-	}
+	t.groups(r)
 	table := tabwriter.NewWriter(t.W, 0, 0, 2, ' ', 0)
 	for _, s := range r.Hunt.Sites {
-		if s.Verdict != stress.SiteNoRival || len(r.Hunt.Sites) <= terminalPassing {
+		// A race is told in full below.
+		if s.Verdict != stress.SiteRacy && (s.Verdict != stress.SiteNoRival || len(r.Hunt.Sites) <= terminalPassing) {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", oneLine(string(s.Verdict)), oneLine(s.Site), oneLine(s.Reason))
 		}
 	}
 	for _, u := range r.Hunt.Unconfirmed {
 		fmt.Fprintf(table, "  unconfirmed\t%s\n", oneLine(unconfirmedText(u)))
 	}
-	for _, line := range untried(r.Hunt) {
-		fmt.Fprintf(table, "  not tried\t%s\n", oneLine(line))
+	for _, line := range abridged(unfinished(r.Hunt), terminalTrials) {
+		fmt.Fprintf(table, "  unfinished\t%s\n", oneLine(line))
 	}
 	_ = table.Flush()
 	for _, f := range r.Findings {
@@ -181,8 +193,8 @@ func huntMarkdown(w io.Writer, r *stress.Report) {
 	for _, u := range first(r.Hunt.Unconfirmed, markdownRows) {
 		fmt.Fprintf(w, "<pre>unconfirmed: %s</pre>\n\n", literal(unconfirmedText(u)))
 	}
-	if lines := untried(r.Hunt); len(lines) > 0 {
-		fmt.Fprintf(w, "<details><summary>Not tried</summary><pre>%s</pre></details>\n\n", literal(strings.Join(first(lines, markdownRows), "\n")))
+	if lines := unfinished(r.Hunt); len(lines) > 0 {
+		fmt.Fprintf(w, "<details><summary>Unfinished trials</summary><pre>%s</pre></details>\n\n", literal(strings.Join(abridged(lines, markdownRows), "\n")))
 	}
 }
 

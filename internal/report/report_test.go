@@ -63,6 +63,20 @@ func TestTerminalHasNoCommandsOrEscapes(t *testing.T) {
 	NewWithT(t).Expect(out.String()).To(And(ContainSubstring("onerror"), Not(MatchRegexp("(?m)^\\s*::|##\\[|[\x1b\r\x00]"))))
 }
 
+func TestALargeHuntSaysEachThingOnce(t *testing.T) {
+	r := &stress.Report{Hunt: &stress.Hunt{Sites: []stress.Site{{Site: "a.go:1", Verdict: stress.SiteRacy}}}, Findings: []stress.Finding{{Site: "a.go:1"}}}
+	for _, when := range strings.Split("aaabcdefgh", "") {
+		r.Hunt.Delays = append(r.Hunt.Delays, stress.DelayTrial{Fault: "watch-lag", When: when})
+	}
+	for range terminalGroups + 2 {
+		r.Groups = append(r.Groups, stress.Group{Examples: []stress.Example{{}}})
+	}
+	var out bytes.Buffer
+	Terminal{W: &out}.Report(r)
+	NewWithT(t).Expect(regexp.MustCompile(`a\.go:1|in which \w|\d+ more`).FindAllString(out.String(), -1)).To(
+		HaveExactElements("2 more", "in which a", "in which b", "in which c", "7 more", "a.go:1"))
+}
+
 func TestAnnotationsAreOneCommandEach(t *testing.T) {
 	var out bytes.Buffer
 	Annotations(&out, hostile(t))

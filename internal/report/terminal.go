@@ -17,6 +17,7 @@ const (
 	terminalFailing = 100
 	terminalGroups  = 20
 	terminalMessage = 6
+	terminalTrials  = 3
 )
 
 // Terminal prints reports for people.
@@ -51,12 +52,7 @@ func (t Terminal) Report(r *stress.Report) {
 		return
 	}
 	t.tests(r)
-	for _, g := range first(r.Groups, terminalGroups) {
-		t.group(r, g)
-	}
-	if more := len(r.Groups) - terminalGroups; more > 0 {
-		fmt.Fprintf(t.W, "%d more groups of failures are in the report\n\n", more)
-	}
+	t.groups(r)
 	for _, trouble := range r.Trouble {
 		fmt.Fprintf(t.W, "harness trouble, counted apart: %s (attempts: %d)\n", oneLine(trouble.Reason), trouble.Attempts)
 		t.field("    ", "package", trouble.Package)
@@ -114,6 +110,15 @@ func (t Terminal) tests(r *stress.Report) {
 	}
 	if len(passed) > terminalPassing {
 		fmt.Fprintf(t.W, "%d tests never failed; the report lists them\n\n", len(passed))
+	}
+}
+
+func (t Terminal) groups(r *stress.Report) {
+	for _, g := range first(r.Groups, terminalGroups) {
+		t.group(r, g)
+	}
+	if more := len(r.Groups) - terminalGroups; more > 0 {
+		fmt.Fprintf(t.W, "%d more groups of failures are in the report\n\n", more)
 	}
 }
 
