@@ -73,11 +73,25 @@ func Compare(before, after *Report) Comparison {
 				c.Doubts = append(c.Doubts, fmt.Sprintf("%q failed before and didn't run after: it was skipped, removed or renamed", t.Name))
 			}
 		}
-		if len(c.Doubts) == 0 {
+		if c.Doubts = append(c.Doubts, easier(before, after)...); len(c.Doubts) == 0 {
 			c.Verdict = VerdictBetter
 		}
 	}
 	return c
+}
+
+// easier says in what ways after was put to a lesser test than before.
+func easier(before, after *Report) (doubts []string) {
+	if len(after.Gaps) > 0 {
+		doubts = append(doubts, "after wasn't done in full: run it again")
+	}
+	if before.Campaign.Race && !after.Campaign.Race {
+		doubts = append(doubts, "after couldn't see data races: run it again with --race")
+	}
+	if len(before.Campaign.Inject) > len(after.Campaign.Inject) {
+		doubts = append(doubts, "after had fewer faults to survive: run it again with the same --inject")
+	}
+	return doubts
 }
 
 func fisher(a, b Rate) float64 { return stats.Fisher(a.Failures, a.Runs, b.Failures, b.Runs) }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/internal/pace"
 	"github.com/flakekit/flakekit/internal/sandbox"
@@ -129,6 +130,9 @@ func (s *scheduler) record(j *job) error {
 			l.longest = max(l.longest, result.Wall)
 		}
 		a.cases, a.Failures = result.Cases, result.Failures
+	} else {
+		// A hunt would take it for what the suite usually does.
+		_ = os.Remove(filepath.Join(s.Out, j.folder, instrument.TraceFile))
 	}
 	if j.refused != "" && !s.refused {
 		s.refused, notes = true, append(notes, "some faults could not be injected; for one, "+j.refused)

@@ -29,6 +29,7 @@ type header struct {
 	Shards    int      `json:"shards"`
 	Holds     []int    `json:"holds"` // the shards in this journal
 	Merged    bool     `json:"merged,omitempty"`
+	Hunt      bool     `json:"hunt,omitempty"` // the runs are only its controls
 	CPUs      float64  `json:"cpus"`
 	Timeout   string   `json:"timeout"`
 	Command   []string `json:"command"` // flakekit run's flags, for reruns
@@ -233,6 +234,9 @@ func recoverReport(dir string) (*Report, error) {
 		return nil, err
 	}
 	defer r.file.Close()
+	if r.Hunt {
+		return nil, fmt.Errorf("%s is a hunt's folder with no %s, and findings can't be rebuilt: hunt again", dir, outdir.JSON)
+	}
 	t := newTally(r.header)
 	if err := r.each(t.add); err != nil {
 		return nil, err

@@ -207,7 +207,7 @@ func percent(share float64) string {
 }
 
 // Open reads the report in dir. If the process that wrote dir was killed, the
-// report is rebuilt from the runs that had finished.
+// report is rebuilt from the runs that had finished, unless it is a hunt's.
 func Open(dir string) (*Report, error) {
 	dir = folderOf(dir)
 	path := filepath.Join(dir, outdir.JSON)
@@ -242,7 +242,7 @@ func folderOf(path string) string {
 
 func parseReport(data []byte) (*Report, error) {
 	damaged := func(why error) error {
-		return fmt.Errorf("is damaged: %w. Remove it, and flakekit report rebuilds it from %s", why, outdir.Journal)
+		return fmt.Errorf("is damaged: %w. Remove it, and flakekit report rebuilds a run's from %s", why, outdir.Journal)
 	}
 	// The version comes first, since a newer format may not fit our types.
 	var head struct{ Version int }

@@ -18,6 +18,7 @@ import (
 	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/machine"
 	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/pace"
 	"github.com/flakekit/flakekit/internal/proc"
 	"github.com/flakekit/flakekit/internal/sandbox"
 )
@@ -47,6 +48,7 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 
 	s := &scheduler{Config: c, box: box, family: proc.FamilyOf(ctx)}
 	h := header{Version: formatVersion, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Timeout: c.Timeout.String(), Command: c.command()}
+	h.Hunt = pace.AreControls(ctx)
 	if c.Exec != "" {
 		s.prepareCommand(ctx)
 	} else if err = s.preparePackages(ctx, &h); err != nil {

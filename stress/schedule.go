@@ -93,7 +93,7 @@ func (s *scheduler) run(ctx context.Context) error {
 			}
 		case <-ticker.C:
 			s.observe()
-			s.endHopeless(pace.EndsStragglers(ctx))
+			s.endHopeless(pace.AreControls(ctx))
 			s.showProgress()
 		}
 	}
@@ -180,7 +180,9 @@ func (s *scheduler) endHopeless(stragglersToo bool) {
 			continue
 		}
 		sofar, usual := j.timeline.SoFar(), j.lane.longest
-		if trouble, ok := sofar.Trouble(j.company, !j.lane.portNoise); ok && trouble.Cause == gotest.CausePort && trouble.Before == 0 {
+		// Only trouble with the first failure spoils the whole run.
+		sofar.Failures = sofar.Failures[:min(len(sofar.Failures), 1)]
+		if trouble, ok := sofar.Trouble(j.company, !j.lane.portNoise); ok && trouble.Cause == gotest.CausePort {
 			j.doom = &trouble
 		}
 		if j.doom != nil || stragglersToo && len(sofar.Failures) > 0 && usual > 0 && time.Since(j.began) > usual*3/2+stragglerGrace {

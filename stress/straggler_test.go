@@ -36,7 +36,7 @@ func TestStragglersAreEnded(t *testing.T) {
 	g, dir := gomega.NewWithT(t), t.TempDir()
 	g.Expect(os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module example.com/a\n\ngo 1.22\n"), 0o600)).To(gomega.Succeed())
 	g.Expect(os.WriteFile(filepath.Join(dir, "a_test.go"), []byte(straggling), 0o600)).To(gomega.Succeed())
-	r, err := Run(pace.EndingStragglers(t.Context()), Config{Campaign: Campaign{Runs: 2}, Dir: dir, Parallel: 1})
+	r, err := Run(pace.AsControls(t.Context()), Config{Campaign: Campaign{Runs: 2}, Dir: dir, Parallel: 1})
 	g.Expect(err).NotTo(gomega.HaveOccurred())
 	g.Expect(r.History).To(gomega.Equal(".F"))
 	g.Expect(r.Groups).To(gomega.HaveExactElements(

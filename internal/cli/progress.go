@@ -39,9 +39,9 @@ func newProgress(w io.Writer) *progress {
 }
 
 func (p *progress) Write(message []byte) (int, error) {
-	p.clear()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.erase()
 	_, err := io.WriteString(p.w, report.Plain(string(message)))
 	return len(message), err
 }
@@ -49,6 +49,10 @@ func (p *progress) Write(message []byte) (int, error) {
 func (p *progress) clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.erase()
+}
+
+func (p *progress) erase() {
 	if p.showing {
 		fmt.Fprint(p.w, "\r\x1b[K")
 		p.showing = false

@@ -64,8 +64,8 @@ func newMerge() *cobra.Command {
 		Use:   "merge [flags] --out DIR SHARD-DIR...",
 		Short: "Join the reports of a campaign's shards",
 		Long: `Joins the folders that flakekit run --shard wrote into one report. It refuses
-shards of different campaigns, and the same shard twice. If shards are missing it
-names them, and exits 3 unless tests failed.`,
+hunts, shards of different campaigns, and the same shard twice. If shards are missing
+it names them, and exits 3 unless tests failed.`,
 		Args: operands(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			if out == "" {
@@ -120,9 +120,9 @@ func newCompare() *cobra.Command {
 	return &cobra.Command{
 		Use:   "compare BEFORE-DIR AFTER-DIR",
 		Short: "Say whether a fix lowered the failure rate",
-		Long: `Compares two reports by Fisher's exact test, two-sided, at p < 0.05. It exits 0
-for better, 1 for worse, and 3 if it can't tell; it then says how many more runs
-are needed.`,
+		Long: `Compares two reports of flakekit run by Fisher's exact test, two-sided, at
+p < 0.05. It exits 0 for better, 1 for worse, and 3 if it can't tell; it then says
+what is needed. To check the fix for a hunt's finding, use flakekit replay.`,
 		Args: operands(2, 2),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			before, err := stress.Open(dirs[0])

@@ -28,7 +28,7 @@ counted apart and made again.
 --inject takes FAULT[,KEY=VALUE...], and needs no change to the suite.
   faults:    ` + strings.Replace(fault.Catalogue, " 504,", "\n             504,", 1) + `
   which:     caller=test|controller, verb, resource, subresource, namespace, name
-  how often: times, every, probability (default 10%; latency and watch-lag always)
+  how often: times, every, probability (10%; latency, watch-lag and outage: always)
   durations: after, delay, for, retry-after`,
 		Example: `  flakekit run -n 100 ./controllers/...
   flakekit run --duration 1h --max-failures 1 --race --shuffle ./...

@@ -25,7 +25,7 @@ type ending struct {
 // judge combines the output of a run's processes, what Ginkgo reported and the
 // exit status into a result.
 func judge(m *Module, streams []*stream, suite specs, end ending) Result {
-	r := Result{Doubt: suite.doubt}
+	r := Result{Doubt: suite.doubt, beforePort: streams[0].beforePort}
 	r.addCases(suite.cases...)
 	var cut []Failure
 	for _, s := range streams {

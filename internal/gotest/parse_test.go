@@ -140,3 +140,19 @@ func TestTroubleThatOnlyTheLogShows(t *testing.T) {
 		t.Errorf("got %+v", trouble)
 	}
 }
+
+func TestAFailureBeforeATakenPortIsReal(t *testing.T) {
+	s := newStream(&Module{})
+	s.tests.timeline = &Timeline{}
+	_, _ = s.Write([]byte("\x16=== RUN   TestA\n    a_test.go:1: real\n\x16--- FAIL: TestA (0s)\n\x16=== RUN   TestB\nlisten tcp :8080: bind: address already in use\n"))
+	if trouble, ok := s.tests.timeline.SoFar().Trouble(true, true); ok {
+		t.Errorf("before TestB has failed: %+v", trouble)
+	}
+	_, _ = s.Write([]byte("    a_test.go:2: timed out\n\x16--- FAIL: TestB (0s)\n\x16FAIL\n"))
+	final := judge(&Module{}, []*stream{s}, specs{}, ending{})
+	for _, r := range []*Result{s.tests.timeline.SoFar(), &final} {
+		if trouble, ok := r.Trouble(true, true); !ok || trouble.Before != 1 {
+			t.Errorf("got %+v", trouble)
+		}
+	}
+}

@@ -57,6 +57,9 @@ type Result struct {
 	CPU  time.Duration
 
 	serverSlow string // envtest's log of an attempt to start that failed
+	// beforePort counts the Go tests that failed before PortBusy. Specs aren't
+	// counted, as Ginkgo holds a spec's output back until after its failure.
+	beforePort int
 }
 
 // addCases counts a test once, however often it ran, and as failed if it ever was.

@@ -32,6 +32,7 @@ type stream struct {
 	raceOpen   bool
 	usage      string
 	portBusy   string
+	beforePort int    // Go tests that had failed by then
 	suiteHost  string // the Go test that runs a Ginkgo suite
 	serverSlow string
 	noTests    bool // the filter matched only parents of what it names
@@ -92,8 +93,8 @@ func (s *stream) line(line []byte) {
 	s.watchCrash(line)
 	s.watchRace(line)
 	if s.portBusy == "" && bytes.Contains(line, []byte("address already in use")) {
-		if s.portBusy = clip(string(line)); s.tests.timeline != nil {
-			s.tests.timeline.notePortBusy(s.portBusy)
+		if s.portBusy, s.beforePort = clip(string(line)), len(s.tests.failures); s.tests.timeline != nil {
+			s.tests.timeline.notePortBusy(s.portBusy, s.beforePort)
 		}
 	}
 	if s.serverSlow == "" && bytes.Contains(line, []byte("unable to start the controlplane")) {

@@ -39,7 +39,7 @@ type Timeline struct {
 	module *Module
 	specs  jsonl.Follower[specEvent]
 	events []Event
-	sofar  Result // only its Failures and PortBusy
+	sofar  Result // only its failures, and what it has on a taken port
 }
 
 func (t *Timeline) follow(m *Module, path string) {
@@ -60,10 +60,10 @@ func (t *Timeline) keep(e Event) {
 	}
 }
 
-func (t *Timeline) notePortBusy(line string) {
+func (t *Timeline) notePortBusy(line string, before int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.sofar.PortBusy = line
+	t.sofar.PortBusy, t.sofar.beforePort = line, before
 }
 
 // SoFar returns as much of a result as it takes to look for trouble.
@@ -71,7 +71,7 @@ func (t *Timeline) SoFar() *Result {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.readSpecs()
-	return &Result{Failures: slices.Clip(t.sofar.Failures), PortBusy: t.sofar.PortBusy}
+	return &Result{Failures: slices.Clip(t.sofar.Failures), PortBusy: t.sofar.PortBusy, beforePort: t.sofar.beforePort}
 }
 
 // Events returns what has happened so far, in order.

@@ -36,8 +36,8 @@ func (r *Result) Trouble(company, trustLog bool) (Trouble, bool) {
 			return Trouble{Cause: cause, Message: f.Message, Port: portIn(f.Message), Before: i}, true
 		}
 	}
-	if len(r.Failures) > 0 && company && trustLog && Cause(r.PortBusy) == CausePort && !strings.HasPrefix(Cause(r.Failures[0].Message), "409") {
-		return Trouble{Cause: CausePort, FromLog: true, Message: r.PortBusy, Port: portIn(r.PortBusy)}, true
+	if len(r.Failures) > r.beforePort && company && trustLog && Cause(r.PortBusy) == CausePort && !strings.HasPrefix(Cause(r.Failures[r.beforePort].Message), "409") {
+		return Trouble{Cause: CausePort, FromLog: true, Message: r.PortBusy, Port: portIn(r.PortBusy), Before: r.beforePort}, true
 	}
 	return Trouble{}, false
 }

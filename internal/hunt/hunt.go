@@ -58,7 +58,7 @@ type Config struct {
 type hunter struct {
 	*lab
 	config Config
-	// contested is set if anyone but a test sent a request in the controls.
+	// contested is set if the controls show anyone at work but the tests.
 	contested bool
 
 	mu       sync.Mutex
@@ -138,7 +138,7 @@ func runControls(ctx context.Context, c stress.Config, packages []*gotest.Packag
 			show(p)
 		}
 	}
-	return stress.Run(pace.EndingStragglers(ctx), c)
+	return stress.Run(pace.AsControls(ctx), c)
 }
 
 // readControls returns the traces of the controls, by package.
@@ -198,7 +198,13 @@ func (h *hunter) prepare(ctx context.Context, pkg *gotest.Package, traces [][]*f
 	b.serial.Store(slices.ContainsFunc(h.report.Trouble, func(t stress.Trouble) bool { return t.Package == pkg.ImportPath && t.Reason == gotest.CausePort }))
 	s := newSuite(b, h.report, pkg.ImportPath)
 	s.far = cmp.Or(h.config.far, s.far)
-	h.contested = h.contested || slices.ContainsFunc(slices.Concat(traces...), func(r *fault.Record) bool { return r.Caller != fault.ByTest && r.Resource != "" })
+	if slices.ContainsFunc(slices.Concat(traces...), func(r *fault.Record) bool { return r.Caller != fault.ByTest && r.Resource != "" }) {
+		h.contested = true
+	} else if len(traces) > 0 && h.config.UseCluster || slices.ContainsFunc(traces, changedFromOutside) {
+		if h.contested = true; slices.ContainsFunc(h.config.Faults, func(f string) bool { return f != Conflict }) {
+			h.report.Gaps = append(h.report.Gaps, "the controllers of "+pkg.ImportPath+" seem to run in another process, where they can't be delayed; --faults conflict needs no delays")
+		}
+	}
 	var paths []*path
 	if slices.Contains(h.config.Faults, Conflict) {
 		if paths, err = h.candidates(pkg, traces); err != nil {
@@ -232,7 +238,7 @@ func (h *hunter) conclude() {
 		logs = append(logs, u.Log)
 	}
 	if r.Hunt.Trials = int(h.trials.Load()); r.Hunt.Trials == 0 && !h.contested && len(h.timings) > 0 {
-		r.Notes = append(r.Notes, "no fault was tried: no controller ran beside these tests, so they have nothing to race with. A Reconcile that a test calls is its own sequence")
+		r.Notes = append(r.Notes, "no fault was tried: no controller was seen beside these tests, for them to race with. A Reconcile that a test calls is its own sequence")
 	}
 	h.dropLogsBut(logs)
 }

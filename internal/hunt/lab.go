@@ -89,8 +89,9 @@ func options(c stress.Config) gotest.Options {
 // trial makes a run again if harness trouble spoiled it. If that never ends, the
 // trace is empty, and the sites stay undecided.
 func (b *bench) trial(ctx context.Context, o order, enough func(*trace) bool) (*trace, error) {
-	for range tries + 1 {
-		t, trouble, err := b.attempt(ctx, o, enough)
+	for try := range tries + 1 {
+		// A complaint of a taken port that comes every time is only the suite's noise.
+		t, trouble, err := b.attempt(ctx, o, enough, try < tries)
 		if trouble == nil {
 			return t, err
 		}
@@ -103,7 +104,7 @@ func (b *bench) trial(ctx context.Context, o order, enough func(*trace) bool) (*
 	return &trace{ended: true, order: o}, nil
 }
 
-func (b *bench) attempt(ctx context.Context, o order, enough func(*trace) bool) (*trace, *gotest.Trouble, error) {
+func (b *bench) attempt(ctx context.Context, o order, enough func(*trace) bool, trustLog bool) (*trace, *gotest.Trouble, error) {
 	slot, err := b.pool.Acquire(ctx, o.rank, &b.serial)
 	if err != nil {
 		return nil, nil, err
@@ -131,7 +132,7 @@ func (b *bench) attempt(ctx context.Context, o order, enough func(*trace) bool) 
 	if err != nil {
 		return nil, nil, err
 	}
-	w := watcher{run: run, slot: slot, records: jsonl.Follower[fault.Record]{Path: path}, log: slashes.Join(name, outdir.LogName), order: o}
+	w := watcher{run: run, slot: slot, records: jsonl.Follower[fault.Record]{Path: path}, log: slashes.Join(name, outdir.LogName), order: o, trustLog: trustLog}
 	return w.watch(ctx, b.binary, enough)
 }
 
@@ -143,6 +144,8 @@ type watcher struct {
 	seen    []*fault.Record
 	log     string
 	order   order
+
+	trustLog bool
 }
 
 // look reads the tests' events first, so that no failure is seen without the
@@ -157,7 +160,7 @@ func (w *watcher) look() (*trace, error) {
 func (w *watcher) trouble(t *trace, result *gotest.Result) *gotest.Trouble {
 	// A complaint that only the log shows may be usual, and the failure our own doing.
 	faulted := slices.ContainsFunc(t.records, func(r *fault.Record) bool { return r.Fault != "" })
-	if trouble, ok := result.Trouble(w.slot.HadCompany(), !faulted); ok {
+	if trouble, ok := result.Trouble(w.slot.HadCompany(), w.trustLog && !faulted); ok {
 		return &trouble
 	}
 	return nil

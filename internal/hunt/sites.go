@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"time"
 
@@ -98,6 +99,20 @@ func (h *history) rivals(w *fault.Record) (writes []*fault.Record, unseen bool) 
 		return r.Reads() && r.Version != "" && !versions[r.Version] || r.Lock != "" && r.Succeeded() && !versions[r.Lock]
 	})
 	return writes, unseen
+}
+
+// keptByTheServer are groups whose objects kube-apiserver itself goes on writing.
+var keptByTheServer = regexp.MustCompile(`\.(apiextensions|apiregistration|flowcontrol\.apiserver)\.k8s\.io$`)
+
+// changedFromOutside reports whether another process changed an object made in that run.
+func changedFromOutside(records []*fault.Record) bool {
+	h := newHistory(records)
+	for _, all := range h.byObject {
+		if _, unseen := h.rivals(all[0]); unseen && !keptByTheServer.MatchString(all[0].Qualified()) {
+			return true
+		}
+	}
+	return false
 }
 
 // testWriteBefore returns the last write of the test's before that time, among records.

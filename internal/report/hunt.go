@@ -193,8 +193,11 @@ func huntMarkdown(w io.Writer, r *stress.Report) {
 	for _, u := range first(r.Hunt.Unconfirmed, markdownRows) {
 		fmt.Fprintf(w, "<pre>unconfirmed: %s</pre>\n\n", literal(unconfirmedText(u)))
 	}
-	if lines := unfinished(r.Hunt); len(lines) > 0 {
-		fmt.Fprintf(w, "<details><summary>Unfinished trials</summary><pre>%s</pre></details>\n\n", literal(strings.Join(abridged(lines, markdownRows), "\n")))
+	if lines := abridged(unfinished(r.Hunt), markdownRows); len(lines) > 0 {
+		for i := range lines {
+			lines[i] = literal(lines[i])
+		}
+		fmt.Fprintf(w, "<details><summary>Unfinished trials</summary><pre>%s</pre></details>\n\n", strings.Join(lines, literal("\n")))
 	}
 }
 
