@@ -125,7 +125,7 @@ func (s *scheduler) record(j *job) error {
 		notes = s.handle(j, trouble, a)
 	}
 	if !a.Void {
-		l.results++
+		l.results, l.spent = l.results+1, l.spent+result.Wall
 		if !j.expired {
 			l.longest = max(l.longest, result.Wall)
 		}

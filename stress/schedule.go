@@ -26,6 +26,7 @@ type lane struct {
 	next       int    // how many of this shard's runs it has begun
 	redo       []*job // spoiled by trouble
 	results    int
+	spent      time.Duration // on those
 	longest    time.Duration // of the runs that ended by themselves
 	lost       int
 	givenUp    bool
@@ -204,30 +205,4 @@ func (s *scheduler) note(text string) error {
 	}
 	fmt.Fprintln(s.Log, text)
 	return s.log(event{Note: text})
-}
-
-func (s *scheduler) showProgress() {
-	if s.Progress == nil {
-		return
-	}
-	t := s.journal.tally
-	p := Progress{Done: t.done, Failed: t.failed, Running: len(s.running), Elapsed: time.Since(s.started)}
-	if s.Runs > 0 || s.stop != "" {
-		p.Planned = s.planned
-	}
-	if t.attempts > t.troubled && p.Planned > 0 {
-		// Runs under way count for the part of a usual run that they have behind them.
-		usual := t.seconds / float64(t.attempts)
-		progress, longest := float64(t.attempts-t.troubled), 0.0
-		for _, j := range s.running {
-			part := min(time.Since(j.began).Seconds()/usual, 0.95)
-			progress, longest = progress+part, max(longest, (1-part)*usual)
-		}
-		left := float64(p.Planned*len(s.lanes)) - progress
-		p.Left = time.Duration(max(p.Elapsed.Seconds()*left/max(progress, 1), longest) * float64(time.Second))
-	}
-	if byTime := s.Duration - p.Elapsed; s.Duration > 0 && byTime > 0 && (p.Planned == 0 || byTime < p.Left) {
-		p.Left = byTime
-	}
-	s.Progress(p)
 }
