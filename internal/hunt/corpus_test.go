@@ -20,13 +20,14 @@ import (
 	"github.com/flakekit/flakekit/testkit/testenv"
 )
 
-// corpus is a copy of testdata/corpus, as a module in a workspace, with two servers.
+// corpus is a copy of testdata/corpus, as a module in a workspace.
 type corpus struct {
 	*WithT
 	stress.Config
 }
 
-func newCorpus(t *testing.T) corpus {
+// newCorpus starts a server for each name, and puts its kubeconfig's path in that variable.
+func newCorpus(t *testing.T, servers ...string) corpus {
 	log.SetLogger(logr.Discard())
 	root := filepath.Join(t.TempDir(), "a workspace")
 	c := corpus{NewWithT(t), stress.Config{Dir: filepath.Join(root, "corpus"), Log: io.Discard, Campaign: stress.Campaign{Tags: "corpus"}}}
@@ -37,7 +38,7 @@ func newCorpus(t *testing.T) corpus {
 		c.write(name, strings.Replace(string(data), "module github.com/flakekit/flakekit", "module example.com/corpus", 1))
 	}
 	c.write("../go.work", "go 1.25.0\n\nuse ./corpus\n")
-	for _, name := range []string{"SERVER", "ANOTHER"} {
+	for _, name := range servers {
 		env, err := testenv.Start(t.Context(), testenv.Options{})
 		c.Expect(err).NotTo(HaveOccurred())
 		t.Cleanup(func() { c.Expect(env.Stop()).To(Succeed()) })
@@ -70,7 +71,7 @@ func (c corpus) marked(name, mark string) map[string]string {
 
 func TestCorpus(t *testing.T) {
 	t.Parallel()
-	c := newCorpus(t)
+	c := newCorpus(t, "SERVER", "ANOTHER")
 	var last Progress
 	r, err := Run(t.Context(), Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour, Trials: func(p Progress) { last = p }})
 	c.Expect(err).NotTo(HaveOccurred())

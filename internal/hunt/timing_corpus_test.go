@@ -33,7 +33,7 @@ func (w onLine) Write(line []byte) (int, error) {
 func TestTimingCorpus(t *testing.T) {
 	t.Parallel()
 	const file = "timing/timing_test.go"
-	c := newCorpus(t)
+	c := newCorpus(t, "SERVER")
 	c.Packages = []string{"./timing"}
 	config := Config{Config: c.Config, Faults: Faults, MaxDelay: 1500 * time.Millisecond, Budget: time.Hour}
 	r, err := Run(t.Context(), config)
