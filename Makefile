@@ -1,11 +1,12 @@
 # Tools are pinned here and built into bin/, so that they stay out of go.mod.
-GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+LINT_VERSION   := 2.12.2
+GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.20.1
 ACTIONLINT     := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 STRESS         := golang.org/x/tools/cmd/stress@v0.53.0
 NEWEST         := sigs.k8s.io/controller-runtime@v0.25.3
 
-.PHONY: build test browser-test race cross lint generate check-generated dist demo fuzz bin/flakekit
+.PHONY: build test browser-test race cross lint prebuilt-linter generate check-generated dist demo fuzz bin/flakekit
 
 build: bin/flakekit
 
@@ -38,6 +39,11 @@ lint: bin/golangci-lint bin/actionlint
 	go vet -tags flaky,browser ./...
 	bin/golangci-lint run
 	bin/actionlint
+
+# conda-forge's build of the same version, which saves minutes of compiling.
+prebuilt-linter:
+	micromamba create --quiet --yes --no-deps --prefix "$(CURDIR)/bin/conda" --channel conda-forge golangci-lint=$(LINT_VERSION)
+	cp bin/conda/bin/golangci-lint bin/
 
 GENERATED := examples/kuberay-like/crds/* examples/kuberay-like/api/*/zz_*
 generate: bin/controller-gen
