@@ -13,7 +13,18 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-const statusRace = "race"
+const (
+	statusRace      = "race"
+	statusUnguarded = "unguarded"
+)
+
+// findingsStatus claims a race only if timing alone broke a test, which a forced conflict doesn't show.
+func findingsStatus(findings []stress.Finding) string {
+	if slices.ContainsFunc(findings, func(f stress.Finding) bool { return !f.Forced }) {
+		return statusRace
+	}
+	return statusUnguarded
+}
 
 // coverage says how much of a suite's writing the hunt has judged.
 func coverage(h *stress.Hunt) string {

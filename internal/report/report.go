@@ -49,7 +49,7 @@ func status(rate stress.Rate) string {
 
 func suiteStatus(r *stress.Report) string {
 	if len(r.Findings) > 0 {
-		return statusRace
+		return findingsStatus(r.Findings)
 	}
 	if r.FailedRuns == 0 && (len(r.Gaps) > 0 || len(r.Tests) == 0 && r.Campaign.Exec == "") {
 		return statusUnknown

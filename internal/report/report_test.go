@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"encoding/xml"
+	"errors"
 	"html"
 	"io"
 	"os"
@@ -75,6 +76,20 @@ func TestALargeHuntSaysEachThingOnce(t *testing.T) {
 	Terminal{W: &out}.Report(r)
 	NewWithT(t).Expect(regexp.MustCompile(`a\.go:1|in which \w|\d+ more`).FindAllString(out.String(), -1)).To(
 		HaveExactElements("2 more", "in which a", "in which b", "in which c", "7 more", "a.go:1"))
+}
+
+func TestForcedConflictsAloneAreNotHeadedAsARace(t *testing.T) {
+	for want, findings := range map[string][]stress.Finding{
+		"unguarded": {{Forced: true}, {Forced: true}},
+		"race":      {{Forced: true}, {}},
+	} {
+		g, r := NewWithT(t), &stress.Report{Dir: t.TempDir(), Hunt: &stress.Hunt{}, Findings: findings}
+		var out bytes.Buffer
+		Terminal{W: &out}.Report(r)
+		g.Expect(errors.Join(Markdown(&out, r), HTML(&out, r))).To(Succeed())
+		g.Expect(out.String()).To(And(ContainSubstring("\n"+strings.ToUpper(want)+"  2 findings\n"),
+			ContainSubstring("## flakekit: "+want+"\n"), ContainSubstring(">"+want+"</span>: 2 findings")))
+	}
 }
 
 func TestAnnotationsAreOneCommandEach(t *testing.T) {
