@@ -14,24 +14,45 @@ type Hunt struct {
 	BudgetSeconds float64 `json:"budgetSeconds"`
 	// Sites holds each line at which a test writes with a resourceVersion.
 	Sites []Site `json:"sites"`
-	// Delays holds the planned trials with timing faults, the most promising first.
+	// Delays holds the schedules that each package's tests were to be run under.
 	Delays      []DelayTrial  `json:"delays"`
 	Unconfirmed []Unconfirmed `json:"unconfirmed"`
+	// Coverage says which faults reached each test.
+	Coverage []Coverage `json:"coverage,omitempty"`
 }
 
-// DelayTrial is a run of a whole package under one timing fault.
+// Coverage sorts a hunt's faults by what became of them in one test. A test with none that
+// was reached or missed has nothing that they apply to.
+type Coverage struct {
+	Package string `json:"package"`
+	Test    string `json:"test"`
+	// Reached holds the faults that the test was run under.
+	Reached []string `json:"reached,omitempty"`
+	// Missed holds those that should have reached it and didn't, which is a gap.
+	Missed []string `json:"missed,omitempty"`
+	// Reason says why they were missed, unless the hunt just ended first.
+	Reason string `json:"reason,omitempty"`
+}
+
+// DelayTrial is one schedule of a timing fault, over all of a package's tests.
 type DelayTrial struct {
 	Package string `json:"package"`
 	Fault   string `json:"fault"`
-	// When says what is delayed, such as "Pod events reach the cache 300 ms late".
+	// When says what is delayed, such as "watch events reach the cache late".
 	When string `json:"when"`
-	Done bool   `json:"done"`
+	// Done says that it has reached every test that it applies to.
+	Done bool `json:"done"`
 	// Reason says why it isn't done, unless the hunt just ended first.
 	Reason string `json:"reason,omitempty"`
 }
 
-// Unconfirmed is a failure that came under a delay, but was not shown to follow from it.
+// Unconfirmed is a failure that came in a trial, but was not shown to follow from a fault.
 type Unconfirmed struct {
+	// Refuted is set if it was shown not to. Otherwise that is not known yet.
+	Refuted bool `json:"refuted,omitempty"`
+	// Follows names an earlier test, if it came only in runs in which that one had failed.
+	Follows string `json:"follows,omitempty"`
+	// Fault is empty if none touched the test.
 	Fault    string `json:"fault"`
 	Package  string `json:"package"`
 	Test     string `json:"test"`
@@ -116,6 +137,9 @@ type Timing struct {
 	// ControlFailures counts the same failure in the Controls, which had no delay.
 	ControlFailures int `json:"controlFailures"`
 	Controls        int `json:"controls"`
+	// Cure is set for a test that failed in every control. It says under which other delay
+	// the test passes, and how often.
+	Cure string `json:"cure,omitempty"`
 	// Cause is what the trace shows of the reason.
 	Cause string `json:"cause"`
 	// OperatorBug says how the controller misbehaved, if it did.

@@ -1,13 +1,10 @@
 package stress
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/flakekit/flakekit/internal/fault"
-	"github.com/flakekit/flakekit/internal/gotest"
-	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/jsonl"
 )
 
@@ -26,41 +23,26 @@ func (c Campaign) checkInject() error {
 	return nil
 }
 
-func (s *scheduler) build(ctx context.Context, builder gotest.Builder, p *gotest.Package) (*lane, error) {
-	l := &lane{name: p.ImportPath, index: len(s.lanes)}
-	var err error
-	if s.instrumented() && instrument.Fits(p) {
-		l.probed = p
-		l.runner, err = instrument.Build(ctx, builder, p)
-	} else {
-		l.runner, err = builder.Build(ctx, p)
-	}
-	return l, err
-}
-
-// runProbed runs a binary that has the engine, and notes what its trace shows.
-func (j *job) runProbed(ctx context.Context, c Campaign, run gotest.Run, folder string) (gotest.Result, error) {
-	path, err := instrument.Arm(&run, j.lane.probed, fault.Plan{Rules: c.Inject, Quiet: !c.Trace, AnyHost: c.UseCluster}, folder)
-	if err != nil {
-		return gotest.Result{}, err
-	}
-	result, err := j.lane.runner.Run(ctx, run)
-	if err != nil {
-		return result, err
-	}
+// countInjected notes what a run's trace shows of the faults. It returns a note for the
+// first one that was refused in the campaign.
+func (s *scheduler) countInjected(trace string, a *attempt) (notes []string, err error) {
 	records, err := (&jsonl.Follower[struct {
-		Rule    int
-		Refused string
-	}]{Path: path}).Next()
-	j.hooked, j.injected = len(records) > 0, make([]int, len(c.Inject))
+		Package, Refused string
+		Rule             int
+	}]{Path: trace}).Next()
+	a.Injected = make([]int, len(s.Inject))
 	for _, r := range records {
-		if r.Refused != "" {
-			j.refused = r.Refused
-		} else if r.Rule > 0 {
-			j.injected[r.Rule-1]++
+		s.hooked = s.hooked || r.Package != ""
+		switch {
+		case r.Rule == 0:
+		case r.Refused == "":
+			a.Injected[r.Rule-1]++
+		case !s.refused:
+			s.refused = true
+			notes = append(notes, "some faults could not be injected; for one, "+r.Refused)
 		}
 	}
-	return result, err
+	return notes, err
 }
 
 var errNoRequest = errors.New("the hook saw no request to an API server: do the tests use only a fake client, or a client in another process?")

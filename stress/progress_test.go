@@ -3,17 +3,19 @@ package stress
 import (
 	"testing"
 	"time"
+
+	"github.com/flakekit/flakekit/internal/trial"
 )
 
 func TestTimeLeftWeighsEachPackage(t *testing.T) {
-	quick, slow := &lane{results: 10, spent: 10 * time.Second}, &lane{}
+	quick, slow := &lane{Suite: &trial.Suite{}, results: 10, spent: 10 * time.Second}, &lane{Suite: &trial.Suite{}}
 	s := &scheduler{lanes: []*lane{quick, slow}, planned: 10, started: time.Now()}
 	now := s.started.Add(110 * time.Second)
-	if left := s.timeLeft(now); left != 0 {
+	if left := s.timeLeft(now, nil); left != 0 {
 		t.Errorf("%v, with nothing known of the slow package", left)
 	}
 	slow.results, slow.spent = 1, 100*time.Second
-	if left := s.timeLeft(now); left != 900*time.Second {
+	if left := s.timeLeft(now, nil); left != 900*time.Second {
 		t.Errorf("%v for nine runs of 100 s", left)
 	}
 }

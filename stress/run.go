@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 	"regexp"
 	"runtime"
@@ -13,14 +12,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/flakekit/flakekit/internal/assets"
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/instrument"
-	"github.com/flakekit/flakekit/internal/machine"
 	"github.com/flakekit/flakekit/internal/outdir"
-	"github.com/flakekit/flakekit/internal/pace"
 	"github.com/flakekit/flakekit/internal/proc"
-	"github.com/flakekit/flakekit/internal/sandbox"
+	"github.com/flakekit/flakekit/internal/trial"
 )
 
 // Run carries out a campaign, and writes report.json, the journal and the logs
@@ -40,28 +36,33 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	box, err := sandbox.New(c.Env, c.UseCluster)
-	if err != nil {
-		return nil, err
+	options := gotest.Options{Dir: c.Dir, Tags: c.Tags, Race: c.Race}
+	s := &scheduler{Config: c, controls: trial.ControlsOf(ctx), laneOf: map[*trial.Suite]*lane{}}
+	if s.controls != nil {
+		s.launcher = s.controls.Launcher
+	} else {
+		s.launcher, err = trial.New(ctx, trial.Options{Options: options, Env: c.Env, UseCluster: c.UseCluster, Procs: c.Procs, CPUs: c.CPUs, Parallel: c.Parallel, Log: c.Log})
+		if err != nil {
+			return nil, err
+		}
+		defer s.launcher.Close()
 	}
-	defer box.Close()
 
-	s := &scheduler{Config: c, box: box, family: proc.FamilyOf(ctx)}
 	h := header{Version: formatVersion, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Timeout: c.Timeout.String(), Command: c.command()}
-	h.Hunt = pace.AreControls(ctx)
+	h.Hunt = s.controls != nil
 	if c.Exec != "" {
-		s.prepareCommand(ctx)
-	} else if err = s.preparePackages(ctx, &h); err != nil {
+		s.addLane(s.launcher.Command(ctx, c.Exec))
+	} else if err = s.preparePackages(ctx, options, &h); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	h.Source += commit(ctx, c.Dir)
 	for _, lane := range s.lanes {
-		h.Targets = append(h.Targets, lane.name)
+		h.Targets = append(h.Targets, lane.Name)
 	}
-	s.meter = machine.NewMeter(c.CPUs)
-	if h.CPUs = s.meter.CPUs(); c.CPUs > 0 && runtime.GOOS != "linux" {
+	h.CPUs = s.launcher.CPUs()
+	if c.CPUs > 0 && runtime.GOOS != "linux" {
 		fmt.Fprintf(c.Log, "%s can't confine processes to CPUs: --cpus only sets GOMAXPROCS and the number of runs at a time\n", runtime.GOOS)
-		box.Set("GOMAXPROCS", strconv.Itoa(c.CPUs))
+		s.launcher.Setenv("GOMAXPROCS", strconv.Itoa(c.CPUs))
 	}
 
 	if s.Out == "" {
@@ -74,7 +75,7 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 		return nil, err
 	}
 	defer release()
-	stopLoad, err := s.startLoad()
+	stopLoad, err := s.launcher.StartLoad(c.Load)
 	defer stopLoad()
 	if err != nil {
 		return nil, err
@@ -118,8 +119,7 @@ func nothingRan(r *Report) error {
 	return fmt.Errorf("no test ran: %s\n%s", r.Trouble[0].Reason, r.Trouble[0].Message)
 }
 
-func (s *scheduler) preparePackages(ctx context.Context, h *header) error {
-	options := gotest.Options{Dir: s.Dir, Tags: s.Tags, Race: s.Race}
+func (s *scheduler) preparePackages(ctx context.Context, options gotest.Options, h *header) error {
 	listing, err := gotest.List(ctx, options, s.Packages)
 	if err == nil && s.instrumented() {
 		_, err = instrument.Fitting(listing.Packages, s.Packages)
@@ -127,32 +127,15 @@ func (s *scheduler) preparePackages(ctx context.Context, h *header) error {
 	if err != nil {
 		return err
 	}
-	builder := gotest.Builder{Options: options, Family: s.family, Work: s.box.Work, Procs: s.Procs}
 	for _, p := range listing.Packages {
-		if p.Envtest && !s.servers {
-			s.servers = true
-			if err := s.box.ProvideServers(ctx, p.Dir, s.Log); err != nil {
-				return err
-			}
-		}
-		fmt.Fprintf(s.Log, "building %s\n", p.ImportPath)
-		l, err := s.build(ctx, builder, p)
+		suite, err := s.launcher.Build(ctx, p, s.instrumented() && instrument.Fits(p))
 		if err != nil {
 			return err
 		}
-		s.lanes = append(s.lanes, l)
+		s.addLane(suite)
 	}
 	h.Source, h.ModuleDir = listing.Source, listing.Packages[0].Module.InRepository()
 	return nil
-}
-
-// prepareCommand can't know whether the command needs servers, so it offers
-// those that are there and installs none.
-func (s *scheduler) prepareCommand(ctx context.Context) {
-	if set, err := assets.FindInstalled(ctx, s.Dir); err == nil {
-		s.box.Set(assets.EnvDir, set.Dir)
-	}
-	s.lanes = []*lane{{name: s.Exec, runner: gotest.Shell{Line: s.Exec, Dir: s.Dir}}}
 }
 
 // commit stands for the manifests and other files that tests read. Outside a git
@@ -162,23 +145,4 @@ func commit(ctx context.Context, dir string) string {
 	git.Dir = dir
 	id, _ := git.Output()
 	return strings.TrimSpace(string(id))
-}
-
-// startLoad starts the busy loops, on the processors that the runs have.
-func (s *scheduler) startLoad() (stop func(), err error) {
-	var loops []*proc.Tree
-	stop = func() {
-		for _, loop := range loops {
-			loop.Kill()
-			_, _ = loop.Wait()
-		}
-	}
-	for range s.Load {
-		loop, err := s.family.Start(proc.Command{Path: "sh", Args: []string{"-c", "while :; do :; done"}, Output: io.Discard, CPUs: s.meter.Pinned()})
-		if err != nil {
-			return stop, fmt.Errorf("starting the load: %w", err)
-		}
-		loops = append(loops, loop)
-	}
-	return stop, nil
 }

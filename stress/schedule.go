@@ -6,101 +6,52 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"time"
 
-	"github.com/flakekit/flakekit/internal/gotest"
-	"github.com/flakekit/flakekit/internal/machine"
-	"github.com/flakekit/flakekit/internal/pace"
-	"github.com/flakekit/flakekit/internal/proc"
-	"github.com/flakekit/flakekit/internal/sandbox"
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/trial"
 )
 
 // lane is one package, or the command, and how far it has got.
 type lane struct {
-	name   string
-	index  int
-	runner gotest.Runner
-	probed *gotest.Package // set if the fault engine is inside
+	*trial.Suite
+	index int
 
-	next       int    // how many of this shard's runs it has begun
-	redo       []*job // spoiled by trouble
-	results    int
-	spent      time.Duration // on those
-	longest    time.Duration // of the runs that ended by themselves
-	lost       int
-	givenUp    bool
-	sharing    sharing
-	ports      []int // that it found taken
-	portNoise  bool  // it complains of a taken port even when it passes
-	trustedLog bool  // a run was put down to such a complaint
+	next    int // how many of this shard's runs it has begun
+	results int
+	spent   time.Duration // on those
 }
 
-// sharing is which other runs a lane's run can stand beside it.
-type sharing int
-
-const (
-	withAny sharing = iota
-	withoutFixedPorts
-	withNone
-)
-
-// scheduler starts jobs and records their results, all from one goroutine.
+// scheduler is the launcher's driver for a campaign.
 type scheduler struct {
 	Config
-	box     *sandbox.Sandbox
-	family  *proc.Family
-	meter   *machine.Meter
-	journal *journal
-	lanes   []*lane
-	servers bool
-	hooked  bool // the fault engine has seen a request
-	refused bool // and has had a competing write refused
+	launcher *trial.Launcher
+	// controls is set if the runs are a hunt's controls.
+	controls *trial.Controls
+	journal  *journal
+	lanes    []*lane
+	laneOf   map[*trial.Suite]*lane
+	hooked   bool // the fault engine has seen a request
+	refused  bool // and has had a competing write refused
 
-	governor *pace.Governor
-	started  time.Time
-	planned  int // of this shard; lowered when it stops early
-	stop     stopReason
-	running  []*job
-	finished chan *job
+	started time.Time
+	planned int // of this shard; lowered when it stops early
+	stop    stopReason
+}
 
-	ticks   int
-	busySum float64
+func (s *scheduler) addLane(suite *trial.Suite) {
+	l := &lane{Suite: suite, index: len(s.lanes)}
+	s.lanes = append(s.lanes, l)
+	s.laneOf[suite] = l
 }
 
 func (s *scheduler) run(ctx context.Context) error {
-	s.governor = pace.New(s.meter.CPUs(), s.Parallel, s.servers)
 	s.planned = share(cmp.Or(s.Runs, maxRuns), s.Shard, s.Shards)
-	s.started, s.finished = time.Now(), make(chan *job)
-	ticker := time.NewTicker(pace.Tick)
-	defer ticker.Stop()
-
-	jobs, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	for {
-		if s.Duration > 0 && time.Since(s.started) >= s.Duration {
-			s.stopEarly(stopDuration)
-		}
-		for jobs.Err() == nil && len(s.running) < s.governor.Limit() && s.startNext(jobs) {
-		}
-		if len(s.running) == 0 {
-			break
-		}
-		select {
-		case j := <-s.finished:
-			s.running = slices.DeleteFunc(s.running, func(other *job) bool { return other == j })
-			if err := s.record(j); err != nil {
-				abort(err)
-			}
-		case <-ticker.C:
-			s.observe()
-			s.endHopeless(pace.AreControls(ctx))
-			s.showProgress()
-		}
-	}
-	s.showProgress()
-
-	err := context.Cause(jobs)
+	s.started = time.Now()
+	err := s.launcher.Drive(ctx, s.Out, s)
+	s.showProgress(nil)
 	if ctx.Err() != nil {
 		s.stop, err = stopInterrupted, ctx.Err()
 	} else if err != nil {
@@ -121,80 +72,57 @@ func (s *scheduler) stopEarly(reason stopReason) {
 	}
 }
 
-// startNext starts a job of the lane that is furthest behind, if there is one.
-func (s *scheduler) startNext(ctx context.Context) bool {
-	var chosen *lane
+// Next returns a run of the lane that is furthest behind, if there is one.
+func (s *scheduler) Next(mayStart func(*trial.Suite) bool) *trial.Run {
+	if s.Duration > 0 && time.Since(s.started) >= s.Duration {
+		s.stopEarly(stopDuration)
+	}
 	behind := s.planned
 	for _, l := range s.lanes {
-		if !l.givenUp {
+		if !l.GivenUp {
 			behind = min(behind, l.next)
 		}
 	}
+	var chosen *lane
 	for _, l := range s.lanes {
-		waiting := len(l.redo) > 0 || l.next < min(s.planned, behind+2)
-		if waiting && !l.givenUp && s.mayStart(l) && (chosen == nil || l.next-len(l.redo) < chosen.next-len(chosen.redo)) {
+		if l.next < min(s.planned, behind+2) && mayStart(l.Suite) && (chosen == nil || l.next < chosen.next) {
 			chosen = l
 		}
 	}
 	if chosen == nil {
-		return false
+		return nil
 	}
-	var j *job
-	if len(chosen.redo) > 0 {
-		j, chosen.redo = chosen.redo[0], chosen.redo[1:]
-	} else {
-		j = &job{lane: chosen, run: chosen.next*s.Shards + s.Shard + 1, seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)), try: 1}
-		chosen.next++
+	number := chosen.next*s.Shards + s.Shard + 1
+	chosen.next++
+	name := fmt.Sprintf("%04d", number)
+	if len(s.lanes) > 1 {
+		name += fmt.Sprintf("-%d-%s", chosen.index+1, path.Base(chosen.Name))
 	}
-	j.sharing, j.began, j.expire = chosen.sharing, time.Now(), make(chan struct{})
-	for _, other := range s.running {
-		j.company, other.company = true, true
+	return &trial.Run{
+		Suite: chosen.Suite, Number: number, Name: name, Args: s.Args, Seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)),
+		Shuffle: s.Shuffle, Timeout: s.Timeout, Plan: fault.Plan{Rules: s.Inject, Quiet: !s.Trace},
 	}
-	s.running = append(s.running, j)
-	go func() {
-		j.execute(ctx, s)
-		s.finished <- j
-	}()
-	return true
-}
-
-func (s *scheduler) mayStart(l *lane) bool {
-	return !slices.ContainsFunc(s.running, func(j *job) bool {
-		return max(l.sharing, j.lane.sharing) == withNone || min(l.sharing, j.lane.sharing) == withoutFixedPorts
-	})
-}
-
-func (s *scheduler) observe() {
-	reading := s.meter.Read()
-	s.ticks, s.busySum = s.ticks+1, s.busySum+reading.Busy
-	s.governor.Observe(reading, pace.Memory(s.ticks, len(s.running), func(i int) *pace.Gauge { return &s.running[i].gauge }))
 }
 
 // stragglerGrace keeps a short suite's runs from being ended for mere noise.
 const stragglerGrace = 20 * time.Second
 
-// endHopeless ends the runs that would only sit out one timeout after another, as
-// when the manager couldn't get its port.
-func (s *scheduler) endHopeless(stragglersToo bool) {
-	for _, j := range s.running {
-		if j.expired {
-			continue
-		}
-		sofar, usual := j.timeline.SoFar(), j.lane.longest
-		// Only trouble with the first failure spoils the whole run.
-		sofar.Failures = sofar.Failures[:min(len(sofar.Failures), 1)]
-		if trouble, ok := sofar.Trouble(j.company, !j.lane.portNoise); ok && trouble.Cause == gotest.CausePort {
-			j.doom = &trouble
-		}
-		if j.doom != nil || stragglersToo && len(sofar.Failures) > 0 && usual > 0 && time.Since(j.began) > usual*3/2+stragglerGrace {
-			j.expired = true
-			close(j.expire)
+// Watch times a control out if a test in it has failed, and it has taken far longer than
+// any that has finished: a spec may wait minutes for what the failure has ruled out. In
+// other runs, that would skew the rates of the later tests.
+func (s *scheduler) Watch(running []*trial.Attempt) error {
+	for _, a := range running {
+		usual := a.Suite.Longest
+		if s.controls != nil && usual > 0 && time.Since(a.Began) > usual*3/2+stragglerGrace && len(a.Timeline.SoFar().Failures) > 0 {
+			a.Expire()
 		}
 	}
+	s.showProgress(running)
+	return nil
 }
 
 func (s *scheduler) log(e event) error {
-	e.Shard, e.At, e.Busy = s.Shard, round(time.Since(s.started).Seconds()), round(s.busySum/float64(max(s.ticks, 1)))
+	e.Shard, e.At, e.Busy = s.Shard, round(time.Since(s.started).Seconds()), round(s.launcher.Busy())
 	return s.journal.add(e)
 }
 

@@ -61,8 +61,8 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringSliceVar(&c.Faults, "faults", hunt.Faults, "the `faults` to hunt with")
-	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest delay to try")
-	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 6 plain runs, whichever is more)")
+	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest stall that a finding may need")
+	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 8 plain runs, whichever is more)")
 	f.BoolVar(&c.Strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
 	flags.register(cmd, "one is drawn for all")
 	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.Faults, cobra.ShellCompDirectiveNoFileComp))

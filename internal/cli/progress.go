@@ -62,8 +62,8 @@ func (p *progress) erase() {
 func (p *progress) update(now stress.Progress) { p.show(describe(now), now.Elapsed, now.Done) }
 
 func (p *progress) updateHunt(now hunt.Progress) {
-	p.show(fmt.Sprintf("trials: %d done, %d running, %d waiting; %v of the budget of %v",
-		now.Done, now.Running, now.Waiting, now.Elapsed.Round(time.Second), now.Budget), now.Elapsed, now.Done)
+	p.show(fmt.Sprintf("trials: %d done, %d running, with %d questions open; %v of the budget of %v",
+		now.Done, now.Running, now.Questions, now.Elapsed.Round(time.Second), now.Budget), now.Elapsed, now.Done)
 }
 
 func (p *progress) show(line string, elapsed time.Duration, done int) {

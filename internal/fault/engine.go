@@ -62,8 +62,8 @@ type Engine struct {
 	rules atomic.Pointer[[]*Active] // replaced whole, so that requests take no lock
 
 	// Both are optional.
-	observe func(Event)
-	delay   func(w *watch, arrived time.Time)
+	observe   func(Event)
+	intercept func(watch *exchange) *interceptor
 
 	mu      sync.Mutex
 	watches map[*watch]bool

@@ -1,8 +1,8 @@
 package fault
 
 import (
-	"net/http"
-	"strings"
+	"hash/fnv"
+	"slices"
 	"time"
 )
 
@@ -15,104 +15,84 @@ type Plan struct {
 	ModuleDir  string
 	ModulePath string
 	Trace      string // the file to append records to
-	// Quiet leaves out the records of requests.
+	// Quiet leaves out all records but those of rules.
 	Quiet bool
 	// AnyHost allows faults on servers that aren't on loopback.
 	AnyHost bool
-	// Rules are in ParseRule's form.
-	Rules   []string
-	Seed    int64
-	Targets []Target
-	Delay   *Delay
+	// Rules are in ParseRule's form, and hold for the whole run.
+	Rules []string
+	Seed  int64
+	// Orders hold each while one test runs, by the test's name.
+	Orders map[string]Order
+	// UsualWaits is the longest that each wait has taken with no fault, by call path.
+	UsualWaits map[string]time.Duration
 }
 
-// How a target's write is made to conflict.
+// What an Order can hold up.
 const (
-	// Force makes a competing write.
-	Force = "force"
-	// Race lets the real rival win, and changes nothing but timing.
-	Race = "race"
+	// LagWatch holds watch events on their way to a cache.
+	LagWatch = "watch-lag"
+	// SlowController holds writes that aren't the test's on their way to the server.
+	SlowController = "slow-controller"
+	// SlowTest holds the test itself, as if it had lost the processor.
+	SlowTest = "slow-test"
 )
 
-// Occurrence is the Nth time, from 0, that a test writes through a call path.
-// One goroutine's attempts on one object share the number, until one lands.
-type Occurrence struct {
-	Path string `json:"path"`
-	N    int    `json:"n"`
+// Order says what is done to the requests of one test. The zero Order does nothing.
+type Order struct {
+	// Hold is the sort of thing to hold, and Stall the longest stall to imitate.
+	Hold  string        `json:"hold,omitempty"`
+	Stall time.Duration `json:"stall,omitempty"`
+	// Only, if set, lists all that is held. What comes first in it is released first.
+	Only []Scope `json:"only,omitempty"`
+	// Second picks the second of a sort's two schedules. Events and writes are then
+	// released in reverse order, and the test pauses at its polls and not after its writes.
+	Second bool `json:"second,omitempty"`
+	// Inherits keeps what the test before left held, if that is of the same sort.
+	Inherits bool `json:"inherits,omitempty"`
+	// Unstepped holds things for the whole Stall even while the test waits for them.
+	Unstepped bool `json:"unstepped,omitempty"`
+	// Patient sits out every wait, however hopeless it looks.
+	Patient bool `json:"patient,omitempty"`
+	// Targets are the test's writes that are to meet a conflict.
+	Targets []Target `json:"targets,omitempty"`
+}
+
+// Scope is one thing that can be held: a resource's events, one call path's writes of a
+// resource or, with no resource, one call path's waits. In an Order, no path means any.
+type Scope struct {
+	Resource string `json:"resource"`
+	Path     string `json:"path,omitempty"`
+}
+
+// Covers reports whether s, as part of an Order, takes in other.
+func (s Scope) Covers(other Scope) bool {
+	return s.Resource == other.Resource && (s.Path == "" || s.Path == other.Path)
+}
+
+// Rank returns a scope's place in the order of release, lowest first, and whether o holds it.
+func (o Order) Rank(scope Scope) (rank uint32, held bool) {
+	if o.Only != nil {
+		i := slices.IndexFunc(o.Only, func(s Scope) bool { return s.Covers(scope) })
+		return uint32(i), i >= 0
+	}
+	sum := fnv.New32a()
+	_, _ = sum.Write([]byte(scope.Resource + " " + scope.Path))
+	if o.Second {
+		return ^sum.Sum32(), true
+	}
+	return sum.Sum32(), true
 }
 
 // Target is a write that is to meet a conflict, at its first attempt only:
 // disturbing every attempt would fail sound retries too.
 type Target struct {
-	Occurrence
-	Mode string `json:"mode"`
-	// Tries is how many occurrences, from N on, a Race may hold.
-	Tries int `json:"tries,omitempty"`
-	// From the write After on, rivals' writes to Resource are held until the target's
-	// write comes. Name, if set, narrows that to one object.
-	After    *Occurrence `json:"after,omitempty"`
-	Resource string      `json:"resource,omitempty"`
-	Name     string      `json:"name,omitempty"`
+	// The write is the Nth, from 0, that the test makes through the call path. One
+	// goroutine's attempts on one object share the number, until one lands.
+	Path string `json:"path"`
+	N    int    `json:"n"`
+	// Races is how many writes, from the Nth on, may wait for a real rival to win.
+	Races int `json:"races,omitempty"`
+	// Force makes a competing write if no rival has won by the last of those.
+	Force bool `json:"force,omitempty"`
 }
-
-// Frame is a line of the user's code, relative to the module's root.
-type Frame struct {
-	At   string `json:"at"`
-	Func string `json:"func"`
-}
-
-// Record is one line of a trace. It never holds a body or a credential.
-type Record struct {
-	// Package is set in the first record alone, which says that the hook is used.
-	Package string `json:"package,omitempty"`
-
-	Start  time.Time `json:"start"`
-	End    time.Time `json:"end"`
-	Server string    `json:"server,omitempty"`
-	Request
-	Frames []Frame `json:"frames,omitempty"` // innermost first
-	// Goroutine is known for a test's requests. Detached says that the test started
-	// it, and TestFunc is the Go test that it belongs to, if the stack shows that.
-	Goroutine int    `json:"goroutine,omitempty"`
-	Detached  bool   `json:"detached,omitempty"`
-	TestFunc  string `json:"testFunc,omitempty"`
-	// Unwinding is set for the clean-up of a test that has failed.
-	Unwinding bool `json:"unwinding,omitempty"`
-	N         int  `json:"n,omitempty"` // as in Occurrence
-	// During is the spec, or the function of the Go test or subtest, that was running.
-	// Containers are the spec's, for a test's requests.
-	During     string   `json:"during,omitempty"`
-	Containers []string `json:"containers,omitempty"`
-
-	Lock    string `json:"lock,omitempty"` // the resourceVersion that a write insists on
-	Code    int    `json:"code,omitempty"` // 0 if there was no response
-	Kind    string `json:"kind,omitempty"`
-	UID     string `json:"uid,omitempty"`
-	Version string `json:"version,omitempty"`
-
-	// Fault is Force or Race for a target's write, or a rule's fault or the Delay's
-	// kind in a record of its own. Refused says why it could not be applied.
-	Fault   string `json:"fault,omitempty"`
-	Refused string `json:"refused,omitempty"`
-	Rule    int    `json:"rule,omitempty"` // its place in Plan.Rules, from 1
-}
-
-// Path identifies the chain of calls that made the request.
-func (r *Record) Path() string {
-	lines := make([]string, len(r.Frames))
-	for i, f := range r.Frames {
-		lines[i] = f.At
-	}
-	return strings.Join(lines, " < ")
-}
-
-// Succeeded reports whether the server did as r asked.
-func (r *Record) Succeeded() bool {
-	return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices
-}
-
-// Modifies reports whether r changes an object that exists, if it succeeds.
-func (r Request) Modifies() bool { return r.Verb == Update || r.Verb == Patch || r.Verb == Apply }
-
-// Reads reports whether r changes nothing.
-func (r Request) Reads() bool { return r.Verb == Get || r.Verb == List || r.Verb == Watch }

@@ -8,36 +8,26 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"time"
 )
 
-// probe sits under every client of a test binary that flakekit has built. It
-// traces requests, and carries out a Plan.
-type probe struct {
-	Plan
-	engine Engine
-	begin  sync.Once
-	tests  tests
-	slow   *slowness // nil with no Delay
+// Probe sits under every client of a test binary that flakekit has built. It traces
+// requests, and carries out a Plan. The hooks call its exported methods.
+type Probe struct {
+	plan      Plan
+	engine    Engine
+	begin     sync.Once
+	tests     Tests
+	targets   *targets
+	scheduler *scheduler
 
-	mu       sync.Mutex
-	trace    io.Writer
-	counts   map[string]int
-	attempts map[attemptKey]int
-	targets  map[string]*target // by path
+	mu    sync.Mutex
+	trace io.Writer
 }
 
-type attemptKey struct {
-	path      string
-	object    Request
-	goroutine int
-}
-
-// StartProbe returns the wrapper for a test binary's transports, or nil if the
-// binary was given no plan.
-func StartProbe() func(http.RoundTripper) http.RoundTripper {
+// StartProbe returns nil if the binary was given no plan.
+func StartProbe() *Probe {
 	path := os.Getenv(PlanVariable)
 	if path == "" {
 		return nil
@@ -55,17 +45,22 @@ func StartProbe() func(http.RoundTripper) http.RoundTripper {
 	if err != nil {
 		panic(fmt.Sprint("flakekit: reading the plan: ", err))
 	}
-	return newProbe(plan, trace).wrap
+	p := newProbe(plan, trace)
+	if len(plan.Orders) > 0 {
+		go p.scheduler.run()
+	}
+	return p
 }
 
-func newProbe(plan Plan, trace io.Writer) *probe {
-	p := &probe{Plan: plan, trace: trace, counts: map[string]int{}, attempts: map[attemptKey]int{}, targets: map[string]*target{}}
-	for _, t := range plan.Targets {
-		p.targets[t.Path] = &target{Target: t, release: make(chan struct{})}
-	}
-	if plan.Delay != nil {
-		p.slow = newSlowness(p, *plan.Delay)
-		p.engine.delay = p.slow.lag
+func newProbe(plan Plan, trace io.Writer) *Probe {
+	p := &Probe{plan: plan, trace: trace, targets: newTargets(plan.Orders)}
+	p.scheduler = newScheduler(plan, time.Now, p.tests.current, p.write)
+	p.scheduler.traffic.computing = computing
+	p.tests.ordered = len(plan.Orders) > 0
+	p.tests.changed = p.scheduler.tick
+	p.tests.failed = p.scheduler.fail
+	if !plan.Quiet {
+		p.engine.intercept = p.intercept
 	}
 	p.engine.observe = func(e Event) {
 		r := &Record{Start: e.Time, End: e.Time, Request: e.Request, Fault: e.Rule.Fault.String(), Rule: e.Rule.planned}
@@ -79,64 +74,106 @@ func newProbe(plan Plan, trace io.Writer) *probe {
 	return p
 }
 
-func (p *probe) wrap(base http.RoundTripper) http.RoundTripper { return &probeTransport{p, base} }
+// Tests returns what the hooks in the testing package and Ginkgo report to.
+func (p *Probe) Tests() *Tests { return &p.tests }
+
+// BeginWait is called at the start of a polling loop. It returns nil unless the test itself waits.
+func (p *Probe) BeginWait(sort string, limit time.Duration) Wait {
+	if p.plan.Quiet {
+		return nil
+	}
+	stack := captureStack()
+	if stack.caller != ByTest || stack.detached || stack.has(envtestPackage) {
+		return nil
+	}
+	r := Record{Request: Request{Caller: ByTest}, Frames: stack.userFrames(p.plan.ModuleDir, p.plan.ModulePath), During: p.tests.of(goroutineID())}
+	return p.scheduler.beginWait(sort, limit, r)
+}
+
+// Wrap puts the probe around a client's transport.
+func (p *Probe) Wrap(base http.RoundTripper) http.RoundTripper { return &probeTransport{p, base} }
 
 type probeTransport struct {
-	*probe
+	*Probe
 	base http.RoundTripper
 }
 
 // WrappedRoundTripper lets client-go reach the real transport, to close connections.
 func (t *probeTransport) WrappedRoundTripper() http.RoundTripper { return t.base }
 
+const envtestPackage = "sigs.k8s.io/controller-runtime/pkg/envtest."
+
 func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := newExchange(req, t.base)
 	x.resolveCaller()
 	// Starting and stopping the servers is no part of a test, and a suite's own
 	// injector makes writes that aren't the test's.
-	if x.stack.has("sigs.k8s.io/controller-runtime/pkg/envtest.") || x.stack.has(ownPackages+"internal/fault.rival.") {
+	if x.stack.has(envtestPackage) || x.stack.has(ownPackages+"internal/fault.rival.") {
 		return t.base.RoundTrip(req)
 	}
 	t.begin.Do(func() {
-		t.write(&Record{Package: t.Package})
+		t.write(&Record{Package: t.plan.Package})
 		t.addRules()
 	})
-	allowed := t.AnyHost || isLoopback(req.URL.Hostname())
+	allowed := t.plan.AnyHost || isLoopback(req.URL.Hostname())
 	send := func() (*http.Response, error) {
 		if !allowed {
 			return t.base.RoundTrip(x.http)
 		}
 		return t.engine.send(x)
 	}
-	if t.Quiet {
+	if t.plan.Quiet {
 		return send()
 	}
 
 	r := t.describe(x)
-	if target := t.meet(x, r, allowed); target != nil {
-		r.Fault = target.Mode
-		if !allowed {
-			r.Refused = notLoopback
-		} else if err := t.disturb(target, x); err != nil {
-			r.Refused = "the competing write failed: " + err.Error()
-		}
+	if !allowed && x.Resource != "" {
+		r.Holdable, r.Refused = "", notLoopback
 	}
-	if allowed {
-		t.slow.before(x, r)
-	} else if t.Delay != nil && t.slow.covers(t.Delay.Kind, r) {
-		r.Refused = notLoopback
+	testWrite := x.Caller == ByTest && !x.Reads()
+	if testWrite {
+		t.disturb(x, r, allowed)
 	}
+	poll := t.scheduler.admit(r, x.stack.has("k8s.io/client-go/util/retry."), req.Context().Done())
 	resp, err := send()
-	if r.End = time.Now(); err == nil {
+	r.End = time.Now()
+	if err == nil {
 		r.Code = resp.StatusCode
 		t.identify(x, r, resp)
 	}
-	t.settle(x, r)
+	t.scheduler.done(r, poll)
+	if testWrite {
+		t.targets.settle(x, r)
+	}
+	if testWrite && !r.Succeeded() {
+		r.Holdable = ""
+	}
 	t.write(r)
-	if allowed && r.Succeeded() {
-		t.slow.after(x, r)
+	if testWrite {
+		t.scheduler.afterWrite(r, req.Context().Done())
 	}
 	return resp, err
+}
+
+// intercept follows the events of a controller's watch. Those of a cache's first sync are
+// left alone: holding them would hold up the whole manager's start, which is another fault.
+func (p *Probe) intercept(x *exchange) *interceptor {
+	if x.Caller == ByTest || x.vital() {
+		return nil
+	}
+	syncing := x.http.URL.Query().Get("sendInitialEvents") == "true"
+	p.scheduler.watching(x, 1)
+	return &interceptor{
+		closed: func() { p.scheduler.watching(x, -1) },
+		arrived: func(event []byte) <-chan struct{} {
+			bookmark := bytes.Contains(event[:min(len(event), 32)], []byte("BOOKMARK"))
+			if syncing || bookmark {
+				syncing = syncing && !(bookmark && bytes.Contains(event, []byte("k8s.io/initial-events-end")))
+				return nil
+			}
+			return p.scheduler.arrive(&Record{Server: x.http.URL.Host, Request: x.Request, Holdable: LagWatch})
+		},
+	}
 }
 
 const notLoopback = "the server isn't on loopback, and --use-cluster wasn't given"
@@ -144,9 +181,9 @@ const notLoopback = "the server isn't on loopback, and --use-cluster wasn't give
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 // addRules waits for the first request, so that times count from the tests' start.
-func (p *probe) addRules() {
-	for i, text := range p.Rules {
-		rule, after, err := ParseRule(text, p.Seed+int64(i))
+func (p *Probe) addRules() {
+	for i, text := range p.plan.Rules {
+		rule, after, err := ParseRule(text, p.plan.Seed+int64(i))
 		if err != nil {
 			panic(fmt.Sprint("flakekit: ", err))
 		}
@@ -158,21 +195,33 @@ func (p *probe) addRules() {
 	}
 }
 
-func (p *probe) describe(x *exchange) *Record {
-	r := &Record{Start: time.Now(), Server: x.http.URL.Host, Request: x.Request, Frames: x.stack.userFrames(p.ModuleDir, p.ModulePath)}
+func (p *Probe) describe(x *exchange) *Record {
+	r := &Record{Start: time.Now(), Server: x.http.URL.Host, Request: x.Request, Frames: x.stack.userFrames(p.plan.ModuleDir, p.plan.ModulePath)}
 	if x.Modifies() || x.Verb == Delete {
 		r.Lock = x.content().lock
 	}
-	if x.Caller == ByTest {
-		r.Goroutine, r.Detached, r.TestFunc = goroutineID(), x.stack.detached, x.stack.testFunc()
-		r.Unwinding = x.stack.has("runtime.Goexit") || x.stack.has("runtime.gopanic")
+	if x.Verb == Create && x.Subresource == "" {
+		r.Name = x.content().name
 	}
-	p.tests.label(x, r)
+	if x.Caller == ByTest {
+		r.Goroutine, r.Detached = goroutineID(), x.stack.detached
+	}
+	r.During = p.tests.of(r.Goroutine)
+	switch {
+	case x.Reads() || x.Resource == "" || x.vital():
+	case x.Caller == ByTest && !r.Detached:
+		// A pause gives nobody a start unless somebody learns of the write.
+		if p.scheduler.isWatched(x.Qualified()) {
+			r.Holdable = SlowTest
+		}
+	case x.Caller != ByTest && !x.stack.has("net/http.serverHandler"): // A webhook holds up the request that called it.
+		r.Holdable = SlowController
+	}
 	return r
 }
 
 // identify notes which object, at which version, a response holds.
-func (p *probe) identify(x *exchange, r *Record, resp *http.Response) {
+func (p *Probe) identify(x *exchange, r *Record, resp *http.Response) {
 	wanted := x.Modifies() || x.Verb == Create && x.Subresource == "" || x.Verb == Get && x.Caller == ByTest && x.Name != "" && x.Subresource == ""
 	if !wanted || !r.Succeeded() {
 		return
@@ -191,35 +240,12 @@ func (p *probe) identify(x *exchange, r *Record, resp *http.Response) {
 	}
 }
 
-func (p *probe) write(r *Record) {
+func (p *Probe) write(r *Record) {
+	if p.plan.Quiet && r.What != "" {
+		return
+	}
 	line, _ := json.Marshal(r)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, _ = p.trace.Write(append(line, '\n'))
-}
-
-// ownPackages are never the user's code, even when flakekit tests its examples.
-const ownPackages = "github.com/flakekit/flakekit/"
-
-const maxUserFrames = 8
-
-// userFrames returns the user's lines that led to a request. Those inside the
-// HTTP client are transports that the user has wrapped around it.
-func (s *callStack) userFrames(dir, module string) []Frame {
-	var frames []Frame
-	for _, f := range s.frames {
-		if f.function == "net/http.send" {
-			frames = nil
-		}
-		at, ours := strings.CutPrefix(f.location, dir+"/")
-		if !ours { // under -trimpath
-			at, ours = strings.CutPrefix(f.location, module+"/")
-		}
-		own, isOwn := strings.CutPrefix(f.function, ownPackages)
-		if ours && len(frames) < maxUserFrames && !strings.HasPrefix(at, "vendor/") && !strings.Contains(at, "zz_flakekit_") &&
-			(!isOwn || !strings.HasPrefix(own, "testkit.") && !strings.HasPrefix(own, "testkit/")) {
-			frames = append(frames, Frame{at, f.function[strings.LastIndexByte(f.function, '/')+1:]})
-		}
-	}
-	return frames
 }

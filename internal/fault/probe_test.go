@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // No request leaves this test: its transport is a stub.
@@ -16,11 +17,11 @@ func TestProbeInjectsOnlyOnLoopback(t *testing.T) {
 		host             string
 		anyHost, injects bool
 	}{{"127.0.0.1:6443", false, true}, {"[::1]", false, true}, {"localhost", false, true}, {"cluster.invalid", false, false}, {"localhost.invalid", false, false}, {"cluster.invalid", true, true}} {
-		for name, plan := range map[string]Plan{"rule": {Rules: []string{"conflict,times=1"}}, "target": {Targets: []Target{{Mode: Force}}}} {
+		for name, plan := range map[string]Plan{"rule": {Rules: []string{"conflict,times=1"}}, "target": {Orders: map[string]Order{"": {Targets: []Target{{Force: true}}}}}} {
 			var trace bytes.Buffer
 			var methods []string
 			plan.AnyHost, plan.ModuleDir, plan.ModulePath = c.anyHost, "/none", "none"
-			transport := newProbe(plan, &trace).wrap(stub(func(req *http.Request) io.ReadCloser {
+			transport := newProbe(plan, &trace).Wrap(stub(func(req *http.Request) io.ReadCloser {
 				methods = append(methods, req.Method)
 				return io.NopCloser(strings.NewReader(`{"metadata":{"resourceVersion":"2"}}`))
 			}))
@@ -35,14 +36,36 @@ func TestProbeInjectsOnlyOnLoopback(t *testing.T) {
 	}
 }
 
-func TestProbeDelaysOnlyOnLoopback(t *testing.T) {
-	for host, want := range map[string]string{"localhost": `"fault":"slow-test"`, "cluster.invalid": "isn't on loopback"} {
+func TestProbeHoldsOnlyOnLoopback(t *testing.T) {
+	for host, want := range map[string]string{"localhost": `"what":"hold"`, "cluster.invalid": "isn't on loopback"} {
 		var trace bytes.Buffer
-		plan := Plan{ModuleDir: "/none", ModulePath: "none", Delay: &Delay{Kind: SlowTest, Length: 1, Scopes: []Scope{{Resource: "nodes"}}}}
+		probe := newProbe(Plan{ModuleDir: "/none", ModulePath: "none", Orders: map[string]Order{"": {Hold: SlowTest, Stall: 1}}}, &trace)
+		probe.scheduler.traffic.watchers["nodes"] = 1
 		req, _ := http.NewRequest("DELETE", "https://"+host+"/api/v1/nodes/a", nil)
-		_, err := newProbe(plan, &trace).wrap(stub(func(*http.Request) io.ReadCloser { return http.NoBody })).RoundTrip(req)
+		_, err := probe.Wrap(stub(func(*http.Request) io.ReadCloser { return http.NoBody })).RoundTrip(req)
 		if text := trace.String(); err != nil || !strings.Contains(text, want) || strings.Count(text, `"fault"`)+strings.Count(text, `"refused"`) != 1 {
 			t.Errorf("%s: %v; the trace is %s", host, err, text)
+		}
+	}
+}
+
+func TestAFirstSyncIsNotHeld(t *testing.T) {
+	probe := newProbe(Plan{Orders: map[string]Order{"": {Hold: LagWatch, Stall: time.Hour}}}, io.Discard)
+	req, _ := http.NewRequest("GET", "https://localhost/api/v1/pods?watch=true&sendInitialEvents=true", nil)
+	watch := probe.intercept(newExchange(req, nil))
+	for _, c := range []struct {
+		event string
+		held  bool
+	}{
+		{`{"type":"ADDED"}`, false},
+		{`{"type":"BOOKMARK","object":{}}`, false},
+		{`{"type":"ADDED"}`, false},
+		{`{"type":"BOOKMARK","object":{"metadata":{"annotations":{"k8s.io/initial-events-end":"true"}}}}`, false},
+		{`{"type":"ADDED"}`, true},
+		{`{"type":"BOOKMARK","object":{}}`, false},
+	} {
+		if held := watch.arrived([]byte(c.event)) != nil; held != c.held {
+			t.Errorf("%s: held is %v", c.event, held)
 		}
 	}
 }
@@ -85,7 +108,7 @@ func BenchmarkTrace(b *testing.B) {
 		b.Fatal(err)
 	}
 	defer trace.Close()
-	for name, transport := range map[string]http.RoundTripper{"bare": bare, "traced": newProbe(Plan{}, trace).wrap(bare)} {
+	for name, transport := range map[string]http.RoundTripper{"bare": bare, "traced": newProbe(Plan{}, trace).Wrap(bare)} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				req, _ := http.NewRequest("PUT", "https://127.0.0.1/api/v1/nodes/a", strings.NewReader(object))

@@ -35,6 +35,7 @@ type frame struct {
 var owners = []struct{ prefix, owner string }{
 	{"testing.", ByTest},
 	{"github.com/onsi/ginkgo", ByTest},
+	{"github.com/stretchr/testify/assert.", ByTest}, // It polls on goroutines of its own.
 	{"sigs.k8s.io/controller-runtime/pkg/internal/controller", ByController},
 	{"sigs.k8s.io/controller-runtime/pkg/manager", ByController},
 	{"sigs.k8s.io/controller-runtime/pkg/cache", ByController},
@@ -96,24 +97,35 @@ func (s *callStack) has(prefix string) bool {
 	return slices.ContainsFunc(s.frames, func(f frame) bool { return strings.HasPrefix(f.function, prefix) })
 }
 
-var testName = regexp.MustCompile(`^[^/]*?\.(Test(?:[^a-z.][^.]*)?)(?:\.|$)`)
-
-// testFunc returns the outermost function that is named like a Go test.
-func (s *callStack) testFunc() string {
-	for i := len(s.frames) - 1; i >= 0; i-- {
-		name := s.frames[i].function
-		if name = name[strings.LastIndexByte(name, '/')+1:]; strings.Contains(name, ".Test") {
-			if match := testName.FindStringSubmatch(name); match != nil {
-				return match[1]
-			}
-		}
-	}
-	return ""
-}
-
 // goroutineID reads the heading of a stack trace, as there is no other way.
 func goroutineID() int {
 	heading := make([]byte, 40)
 	id, _ := strconv.Atoi(strings.Fields(string(heading[:runtime.Stack(heading, false)]))[1])
 	return id
+}
+
+// ownPackages are never the user's code, even when flakekit tests its examples.
+const ownPackages = "github.com/flakekit/flakekit/"
+
+const maxUserFrames = 8
+
+// userFrames returns the user's lines that led to a request. Those inside the
+// HTTP client are transports that the user has wrapped around it.
+func (s *callStack) userFrames(dir, module string) []Frame {
+	var frames []Frame
+	for _, f := range s.frames {
+		if f.function == "net/http.send" {
+			frames = nil
+		}
+		at, ours := strings.CutPrefix(f.location, dir+"/")
+		if !ours { // under -trimpath
+			at, ours = strings.CutPrefix(f.location, module+"/")
+		}
+		own, isOwn := strings.CutPrefix(f.function, ownPackages)
+		if ours && len(frames) < maxUserFrames && !strings.HasPrefix(at, "vendor/") && !strings.Contains(at, "zz_flakekit_") &&
+			(!isOwn || !strings.HasPrefix(own, "testkit.") && !strings.HasPrefix(own, "testkit/")) {
+			frames = append(frames, Frame{at, f.function[strings.LastIndexByte(f.function, '/')+1:]})
+		}
+	}
+	return frames
 }

@@ -2,46 +2,78 @@ package fault
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"sync"
 )
 
 // SpecVariable is where flakekit's Ginkgo reporter, in the same process, puts the
-// running spec's name and the texts of its containers, with unit separators between.
+// running spec's name.
 const SpecVariable = "FLAKEKIT_SPEC"
 
-// tests knows which test is running.
-type tests struct {
-	mu         sync.Mutex
-	variable   string
-	name       string
-	containers []string
+// Tests knows which test is running. The hook in the testing package calls its methods.
+type Tests struct {
+	// Both are called with no lock held.
+	changed, failed func()
+	ordered         bool
+
+	mu      sync.Mutex
+	running []goTest // in the order of entering
+	// endedSpec is the last spec of a suite that is over, which the variable still names.
+	endedSpec string
 }
 
-func (t *tests) refresh() {
-	if value := os.Getenv(SpecVariable); value != t.variable {
-		texts := strings.Split(value, "\x1f")
-		t.variable, t.name, t.containers = value, texts[0], texts[1:]
-	}
+type goTest struct {
+	name      string
+	goroutine int
 }
 
-func (t *tests) current() string {
+// Enter is called on a Go test's goroutine when it begins, or goes on after t.Parallel.
+func (t *Tests) Enter(name string) {
+	t.mu.Lock()
+	t.running = append(t.running, goTest{name, goroutineID()})
+	t.mu.Unlock()
+	t.changed()
+}
+
+// Leave is called when a Go test ends, or pauses in t.Parallel.
+func (t *Tests) Leave(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.refresh()
-	return t.name
+	t.running = slices.DeleteFunc(t.running, func(test goTest) bool { return test.name == name })
+	t.endedSpec = os.Getenv(SpecVariable)
 }
 
-// label says which test a request was sent during. A Go test or subtest shows itself
-// by sending one, and goes by the name of its function.
-func (t *tests) label(x *exchange, r *Record) {
+// Fail is called when the running test or spec fails.
+func (t *Tests) Fail() { t.failed() }
+
+// OneAtATime reports whether parallel tests must take turns. They must if there are orders,
+// since a controller's requests can't be shared out among tests that overlap.
+func (t *Tests) OneAtATime() bool { return t.ordered }
+
+// current returns "" outside any test, and if several run at once.
+func (t *Tests) current() string { return t.of(0) }
+
+// of returns the test that a goroutine works for.
+func (t *Tests) of(goroutine int) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.refresh()
-	if r.Caller == ByTest && !r.Detached && len(r.Frames) > 0 && !x.stack.has("github.com/onsi/ginkgo") {
-		t.name, t.containers = r.Frames[len(r.Frames)-1].Func, nil
+	if spec := os.Getenv(SpecVariable); spec != "" && spec != t.endedSpec {
+		return spec
 	}
-	if r.During = t.name; r.Caller == ByTest {
-		r.Containers = t.containers
+	for _, test := range t.running {
+		if test.goroutine == goroutine {
+			return test.name
+		}
 	}
+	if len(t.running) == 0 {
+		return ""
+	}
+	last := t.running[len(t.running)-1].name
+	for _, test := range t.running {
+		if !strings.HasPrefix(last+"/", test.name+"/") {
+			return ""
+		}
+	}
+	return last
 }

@@ -30,11 +30,13 @@ type watch struct {
 	mediaType string
 	source    io.ReadCloser
 	nextEvent func() ([]byte, error)
+	// interceptor is nil unless the probe follows this watch.
+	interceptor *interceptor
 
 	// The reader's.
 	unread []byte
 	err    error
-	pumped chan arrival // nil until an event is lagged
+	pumped chan arrival // nil until it reads ahead
 
 	mu      sync.Mutex
 	ended   chan struct{}
@@ -48,6 +50,14 @@ type arrival struct {
 	event []byte
 	at    time.Time
 	err   error
+	// released is nil unless the event is held.
+	released <-chan struct{}
+}
+
+// interceptor is told of each event as it arrives, and may hold it until a channel is closed.
+type interceptor struct {
+	arrived func(event []byte) (released <-chan struct{})
+	closed  func()
 }
 
 func (e *Engine) follow(x *exchange, resp *http.Response) {
@@ -55,6 +65,9 @@ func (e *Engine) follow(x *exchange, resp *http.Response) {
 	w := &watch{engine: e, x: x, mediaType: resp.Header.Get("Content-Type"), source: resp.Body, ended: make(chan struct{}), room: make(chan struct{}, 1)}
 	w.nextEvent = eventReader(resp.Body, w.mediaType)
 	resp.Body = w
+	if e.intercept != nil {
+		w.interceptor = e.intercept(x)
+	}
 	e.mu.Lock()
 	if e.watches == nil {
 		e.watches = map[*watch]bool{}
@@ -62,6 +75,9 @@ func (e *Engine) follow(x *exchange, resp *http.Response) {
 	e.watches[w] = true
 	rules := e.active()
 	e.mu.Unlock()
+	if w.interceptor != nil {
+		w.startPump()
+	}
 	// A rule that was added while the watch was being opened has seen neither.
 	for _, rule := range rules {
 		if x.meets(rule) && rule.traits.open != nil && rule.matches(x) {
@@ -121,7 +137,7 @@ func (w *watch) Read(p []byte) (int, error) {
 		}
 		next := w.receive()
 		if next.err == nil {
-			w.lag(next.at)
+			w.lag(next)
 		}
 		select {
 		case <-w.ended:
@@ -140,7 +156,7 @@ func (w *watch) Read(p []byte) (int, error) {
 func (w *watch) receive() arrival {
 	if w.pumped == nil {
 		event, err := w.nextEvent()
-		return arrival{event, time.Now(), err}
+		return arrival{event: event, at: time.Now(), err: err}
 	}
 	select {
 	case next := <-w.pumped:
@@ -155,10 +171,14 @@ func (w *watch) receive() arrival {
 	}
 }
 
-// lag waits until an event that arrived at that time is due under every rule.
-func (w *watch) lag(arrived time.Time) {
-	if w.engine.delay != nil {
-		w.engine.delay(w, arrived)
+// lag waits until an event is released, and due under every rule.
+func (w *watch) lag(next arrival) {
+	if next.released != nil {
+		select {
+		case <-next.released:
+		case <-w.ended:
+		case <-w.x.http.Context().Done():
+		}
 	}
 	for _, rule := range w.engine.active() {
 		fault, ok := rule.Fault.(WatchLag)
@@ -166,7 +186,7 @@ func (w *watch) lag(arrived time.Time) {
 			continue
 		}
 		rule.fire(w.x, "")
-		timer := time.NewTimer(time.Until(arrived.Add(fault.Delay)))
+		timer := time.NewTimer(time.Until(next.at.Add(fault.Delay)))
 		select {
 		case <-timer.C:
 		case <-rule.removed:
@@ -201,9 +221,13 @@ func (w *watch) startPump() bool {
 func (w *watch) pump() {
 	for {
 		event, err := w.nextEvent()
+		next := arrival{event: event, at: time.Now(), err: err}
+		if w.interceptor != nil && err == nil {
+			next.released = w.interceptor.arrived(event)
+		}
 		w.account(len(event))
 		select {
-		case w.pumped <- arrival{event, time.Now(), err}:
+		case w.pumped <- next:
 		case <-w.ended:
 			return
 		}
@@ -238,6 +262,9 @@ func (w *watch) end(event []byte, err error) bool {
 		w.last = arrival{event: event, err: err}
 		close(w.ended)
 		_ = w.source.Close()
+	}
+	if open && w.interceptor != nil {
+		w.interceptor.closed()
 	}
 	return open
 }

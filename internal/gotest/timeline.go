@@ -2,7 +2,6 @@ package gotest
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,17 +20,6 @@ type Event struct {
 
 // IsSpec reports whether the event is a Ginkgo spec's.
 func (e Event) IsSpec() bool { return e.Test.Declared != "" }
-
-// Within reports whether the event is that of the Go test with that function, or
-// of one of its subtests. A testify suite's methods are subtests themselves.
-func (e Event) Within(function string) bool {
-	return e.Test.Name == function || slices.Contains(strings.Split(e.Test.Name, "/"), function)
-}
-
-// Ends reports whether the event is the end of that spec, or of that Go test.
-func (e Event) Ends(test string) bool {
-	return !e.Begins && (e.Test.Name == test || strings.HasSuffix(e.Test.Name, "/"+test))
-}
 
 // Timeline lets a caller follow a run while it goes on.
 type Timeline struct {

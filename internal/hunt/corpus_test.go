@@ -2,6 +2,7 @@ package hunt
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -15,7 +16,8 @@ import (
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/trial"
 	"github.com/flakekit/flakekit/stress"
 	"github.com/flakekit/flakekit/testkit/testenv"
 )
@@ -26,16 +28,26 @@ type corpus struct {
 	stress.Config
 }
 
+// moreRequirements are the corpus's beyond this module's.
+const moreRequirements = `
+require (
+	github.com/nxadm/tail v1.4.8
+	github.com/onsi/ginkgo v1.16.5
+	github.com/stretchr/testify v1.11.1
+	gopkg.in/tomb.v1 v1.0.0-20141024135613-dd632973f1e7
+)
+`
+
 // newCorpus starts a server for each name, and puts its kubeconfig's path in that variable.
-func newCorpus(t *testing.T, servers ...string) corpus {
+func newCorpus(t testing.TB, servers ...string) corpus {
 	log.SetLogger(logr.Discard())
 	root := filepath.Join(t.TempDir(), "a workspace")
 	c := corpus{NewWithT(t), stress.Config{Dir: filepath.Join(root, "corpus"), Log: io.Discard, Campaign: stress.Campaign{Tags: "corpus"}}}
 	c.Expect(os.CopyFS(c.Dir, os.DirFS("testdata/corpus"))).To(Succeed())
-	for _, name := range []string{"go.mod", "go.sum"} {
-		data, err := os.ReadFile("../../" + name)
-		c.Expect(err).NotTo(HaveOccurred())
-		c.write(name, strings.Replace(string(data), "module github.com/flakekit/flakekit", "module example.com/corpus", 1))
+	c.write("go.mod", strings.Replace(c.ours("go.mod"), "module github.com/flakekit/flakekit", "module example.com/corpus", 1)+moreRequirements)
+	c.write("go.sum", c.ours("go.sum")+c.ours("cmd/flakekit/testdata/ginkgo1/go.sum"))
+	for _, name := range []string{"operator_test.go", "waits_test.go"} {
+		c.write("ginkgo1/"+name, c.read("timing/"+name))
 	}
 	c.write("../go.work", "go 1.25.0\n\nuse ./corpus\n")
 	for _, name := range servers {
@@ -46,6 +58,43 @@ func newCorpus(t *testing.T, servers ...string) corpus {
 		c.Env = append(c.Env, name+"="+filepath.Join(root, name))
 	}
 	return c
+}
+
+// ours reads a file of this module.
+func (c corpus) ours(name string) string {
+	data, err := os.ReadFile(filepath.Join("../..", name))
+	c.Expect(err).NotTo(HaveOccurred())
+	return string(data)
+}
+
+// lab hunts and replays with one build of each package, so the code must not be edited meanwhile.
+type lab struct {
+	corpus
+	t        testing.TB
+	launcher *trial.Launcher
+}
+
+func (c corpus) lab(t testing.TB) lab {
+	launcher, err := newLauncher(t.Context(), c.Config)
+	c.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { c.Expect(launcher.Close()).To(Succeed()) })
+	return lab{c, t, launcher}
+}
+
+func (l lab) hunt(c Config) (*stress.Report, error) { return c.run(l.t.Context(), l.launcher) }
+
+func (l lab) replay(r *stress.Report, f stress.Finding) (Result, error) {
+	listing, err := gotest.List(l.t.Context(), buildOptions(l.Config), []string{f.Package})
+	if err != nil {
+		return Unknown, err
+	}
+	recipe, err := recipeOf(r, f)
+	if err != nil {
+		return Unknown, err
+	}
+	result, why, err := Replay{Report: r, Finding: f, Output: io.Discard, Log: io.Discard}.run(l.t.Context(), l.launcher, listing.Packages[0], recipe)
+	l.t.Log(why)
+	return result, err
 }
 
 func (c corpus) write(name, content string) {
@@ -73,7 +122,8 @@ func TestCorpus(t *testing.T) {
 	t.Parallel()
 	c := newCorpus(t, "SERVER", "ANOTHER")
 	var last Progress
-	r, err := Run(t.Context(), Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour, Trials: func(p Progress) { last = p }})
+	lab := c.lab(t)
+	r, err := lab.hunt(Config{Config: c.Config, Faults: []string{Conflict}, Budget: time.Hour, Trials: func(p Progress) { last = p }})
 	c.Expect(err).NotTo(HaveOccurred())
 	c.Expect(last).To(And(HaveField("Done", BeNumerically(">", 0)), HaveField("Budget", time.Hour)))
 
@@ -130,20 +180,21 @@ func TestCorpus(t *testing.T) {
 		}
 	})
 
-	// The code is no longer edited, so one build serves the rest.
-	ctx := instrument.Keeping(t.Context(), t.TempDir())
-	t.Run("far into a suite", func(t *testing.T) {
-		config := Config{Config: c.Config, Faults: []string{Conflict}, far: time.Nanosecond}
-		config.Args = []string{"-test.run=TestGinkgo"}
-		NewWithT(t).Expect(Run(ctx, config)).To(HaveField("Findings", HaveExactElements(And(
-			HaveField("Test", "a spec races"), HaveField("Recipe", ContainSubstring(`"-ginkgo.focus=a spec"`))))))
+	t.Run("a finding of the first release", func(t *testing.T) {
+		f := findings["TestHelper/bare"]
+		var now recipe
+		NewWithT(t).Expect(json.Unmarshal(f.Recipe, &now)).To(Succeed())
+		files, _ := json.Marshal(now.Files)
+		f.Recipe = fmt.Appendf(nil, `{"target": {"path": %q, "n": 0, "mode": "race", "tries": 1}, "files": %s, "site": %q,
+			"test": "TestHelper", "resource": "configmaps", "nth": 0, "repeat": 0}`, now.Path, files, f.Site)
+		NewWithT(t).Expect(lab.replay(r, f)).To(Equal(Reproduced))
 	})
 
 	t.Run("strict, with a fixed port", func(t *testing.T) {
 		g, config := NewWithT(t), c.Config
 		config.Env = append(slices.Clone(config.Env), "PORT="+filepath.Join(c.Dir, "go.mod"))
 		config.Args = []string{"-test.run=TestNoRival|TestRetry$"}
-		r, err := Run(ctx, Config{Config: config, Faults: []string{Conflict}, Strict: true})
+		r, err := Run(t.Context(), Config{Config: config, Faults: []string{Conflict}, Strict: true})
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(r.Findings).To(HaveExactElements(And(HaveField("Test", "TestNoRival"), HaveField("Forced", true))))
 	})
@@ -151,6 +202,8 @@ func TestCorpus(t *testing.T) {
 	t.Run("run with faults", func(t *testing.T) {
 		g, config := NewWithT(t), c.Config
 		config.Runs, config.Args = 1, []string{"-test.run=TestWaitsForTheRival"}
+		// The hunt's launcher has the package built.
+		ctx := trial.WithControls(t.Context(), &trial.Controls{Launcher: lab.launcher, Finished: func(*trial.Attempt) error { return nil }})
 		for rule, failures := range map[string]int{"conflict,caller=test,times=1": 1, "Conflict, caller=Controller, times=1,": 0} {
 			config.Inject = []string{rule}
 			g.Expect(stress.Run(ctx, config)).To(And(HaveField("FailedRuns", failures), HaveField("Gaps", BeEmpty())))

@@ -4,112 +4,121 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/stress"
 )
 
-// narrator puts a package's timing results into words.
-type narrator struct {
-	source
-	pkg      *gotest.Package
-	controls [][]*fault.Record
-	kinds    map[string]string // by resource
+// A stall is given to the next multiple of this, which is about as well as it can be measured.
+const stallStep = 10 * time.Millisecond
+
+// scene is a run that had a timing finding's failure, up to that failure.
+type scene struct {
+	evidence.Answer
+	failedAt time.Time
+	requests []*fault.Record
+	// culprit is the hold that is likeliest to have mattered.
+	culprit trace.Span
+	// asked is the test's last request, or nil.
+	asked *fault.Record
 }
 
-func newNarrator(pkg *gotest.Package, controls [][]*fault.Record) narrator {
-	n := narrator{source{pkg.Module}, pkg, controls, map[string]string{}}
-	for _, r := range slices.Concat(controls...) {
-		n.kinds[r.Qualified()] = cmp.Or(r.Kind, n.kinds[r.Qualified()])
+func newScene(run *trace.Run, a evidence.Answer, q evidence.Question) scene {
+	s := scene{Answer: a, failedAt: run.FailedAt(a.Test)}
+	if s.failedAt.IsZero() { // It crashed or hung.
+		s.failedAt = run.Records[len(run.Records)-1].End
 	}
-	return n
-}
-
-func (n narrator) kind(resource string) string { return cmp.Or(n.kinds[resource], resource) }
-
-func (n narrator) object(r *fault.Record) string {
-	return strings.TrimSpace(n.kind(r.Qualified()) + " " + r.Name)
-}
-
-// line returns the site of a scope's requests.
-func (n narrator) line(scope fault.Scope) string {
-	var frames []fault.Frame
-	for at := range strings.SplitSeq(scope.Path, " < ") {
-		if at != "" {
-			frames = append(frames, fault.Frame{At: at})
+	for _, r := range run.Requests() {
+		if r.Start.After(s.failedAt) {
+			continue
+		}
+		s.requests = append(s.requests, r)
+		if r.Caller == fault.ByTest && r.During == a.Test && !r.Detached {
+			s.asked = r
 		}
 	}
-	return n.site(frames)
-}
-
-// scopes returns the kinds that d delays, and the lines.
-func (n narrator) scopes(d fault.Delay) (kinds, lines []string) {
-	for _, scope := range d.Scopes {
-		if kinds = add(kinds, n.kind(scope.Resource)); d.Kind != fault.LagWatch {
-			lines = add(lines, n.line(scope))
+	// If it takes an earlier test, what was held in that one is what matters.
+	for _, o := range a.Trial.Outcomes[:a.Place+1] {
+		spans := run.Spans(o.Test)
+		if _, ordered := q.Orders[o.Test]; ordered && len(spans) > 0 && (o.Test != a.Test || s.culprit.Record == nil) {
+			s.culprit = spans[0]
 		}
 	}
-	return kinds, lines
+	return s
 }
 
-func listed(items []string) string {
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
+// released returns when the culprit's hold ended.
+func (s scene) released() time.Time {
+	if s.culprit.Release == nil {
+		return s.failedAt
 	}
-	return strings.Join(items, "")
+	return s.culprit.Release.End
 }
 
-// when completes "it fails when".
-func (n narrator) when(d fault.Delay, length time.Duration) string {
-	kinds, lines := n.scopes(d)
-	if len(lines) > 3 {
-		lines = append(lines[:2], fmt.Sprint(len(lines)-2, " more lines"))
+// heldFor returns the things that were held for a question, and the stall that they needed.
+func heldFor(a evidence.Answer, q evidence.Question) (scopes []fault.Scope, stall time.Duration) {
+	for _, o := range slices.Backward(a.Trial.Outcomes[:a.Place+1]) {
+		if _, ordered := q.Orders[o.Test]; !ordered {
+			continue
+		}
+		for _, hold := range o.Holds {
+			if !slices.Contains(scopes, hold.Scope) {
+				scopes = append(scopes, hold.Scope)
+				stall = max(stall, hold.Stall)
+			}
+		}
 	}
-	what, where := listed(kinds), listed(lines)
-	switch d.Kind {
-	case fault.LagWatch:
-		return fmt.Sprintf("%s events reach the cache %d ms late", what, length.Milliseconds())
-	case fault.SlowController:
-		return fmt.Sprintf("the controller's write at %s comes %d ms late", where, length.Milliseconds())
+	return scopes, stall
+}
+
+// timingFinding describes a confirmed case of a failure under a schedule.
+func (h *hunter) timingFinding(n narrator, c evidence.Case) (stress.Finding, error) {
+	var scenes []scene
+	order := c.Question.Orders[c.Question.Test]
+	least := order.Stall
+	for _, a := range c.Proof[:min(len(c.Proof), proofsRead)] {
+		run, err := h.traceOf(a)
+		if err != nil {
+			return stress.Finding{}, err
+		}
+		scenes = append(scenes, newScene(run, a, c.Question))
+		_, stall := heldFor(a, c.Question)
+		least = min(least, stall.Truncate(stallStep)+stallStep)
 	}
-	return fmt.Sprintf("the test pauses for %d ms after its write at %s", length.Milliseconds(), where)
-}
-
-func (n narrator) describe(s surplus) string {
-	return fmt.Sprintf("%s created %d %s objects, and at most %d with no delay", n.site(s.Frames), s.made, n.kind(s.Qualified()), s.usual)
-}
-
-// finding describes a suspect that is confirmed.
-func (n narrator) finding(known *suspect) stress.Finding {
-	failure := *known.event.Failure
-	kinds, lines := n.scopes(known.delay)
+	first := scenes[0]
+	scopes, _ := heldFor(first.Answer, c.Question)
+	if c.Cure != nil {
+		scopes = scopes[:1]
+	}
+	kinds, lines := n.scopes(order.Hold, scopes)
 	f := stress.Finding{
-		Fault: known.delay.Kind, Package: n.pkg.ImportPath, Test: failure.Test.Name, Site: cmp.Or(failure.Location, failure.Test.Declared, n.pkg.ImportPath),
-		Rivals: []string{}, Summary: "fails when " + n.when(known.delay, known.least), Location: failure.Location, Message: failure.Message,
-		Failures: len(known.proof), Trials: known.trials.Runs, Log: known.trace.log, Timeline: n.timeline(known.lead), Recipe: newDelayRecipe(n.source, known).encode(),
-		Timing: &stress.Timing{
-			Kinds: kinds, Sites: lines, LeastMillis: known.least.Milliseconds(), Millis: known.delay.Length.Milliseconds(),
-			ControlFailures: known.controls.Failures, Controls: known.controls.Runs,
-		},
+		Fault: order.Hold, Package: n.pkg.ImportPath, Test: first.Test, Site: place(first.Answer), Rivals: []string{},
+		Summary: "fails when " + n.when(order.Hold, scopes, least), Location: first.Failure.Location, Message: first.Failure.Message,
+		Failures: c.Tally.With.Failures, Trials: c.Tally.With.Runs, Log: logOf(first.Answer), Timeline: n.timeline(first),
+		Recipe: n.timingRecipe(c, h.report.Campaign.Args).encode(),
+		Timing: &stress.Timing{Kinds: kinds, Sites: lines, LeastMillis: least.Milliseconds(), Millis: order.Stall.Milliseconds()},
+	}
+	for _, control := range n.history.Controls(c.Question) {
+		f.Timing.Controls++
+		if control.FailedLike(*first.Failure) {
+			f.Timing.ControlFailures++
+		}
+	}
+	if c.Cure != nil {
+		without := c.Tally.Without
+		f.Summary = "fails with no delay too, and passes when " + describeSchedule(fault.Order{Hold: c.Cure.Hold})
+		f.Timing.Cure = fmt.Sprintf("%d of %d when %s", without.Runs-without.Failures, without.Runs, describeSchedule(*c.Cure))
 	}
 	var rivals []*fault.Record
-	f.Timing.Cause, f.Fix, rivals = n.cause(known.lead)
-	// It takes a surplus in most runs to blame the controller.
-	var all []surplus
-	for _, l := range known.proof {
-		// One in an earlier test counts if the test then tripped over such an object.
-		more, asked := surpluses(l.requests(), n.controls), l.asked()
-		if i := slices.IndexFunc(more, func(s surplus) bool { return l.during(s.Record) || asked != nil && asked.Qualified() == s.Qualified() }); i >= 0 && l.delay.Kind == fault.LagWatch {
-			all = append(all, more[i])
-		}
-	}
-	if 2*len(all) > len(known.proof) {
-		f.Timing.OperatorBug, rivals = n.describe(all[0]), []*fault.Record{all[0].Record}
+	f.Timing.Cause, f.Fix, rivals = n.cause(first)
+	if surplus, found := n.usualSurplus(scenes); found {
+		f.Timing.OperatorBug, rivals = n.describe(surplus), []*fault.Record{surplus.Record}
 		// It is the cause only if the server showed the test those objects.
-		if asked := known.asked(); asked != nil && asked.Qualified() == all[0].Qualified() && (asked.Reads() || !asked.Succeeded()) {
+		if asked := first.asked; asked != nil && asked.Qualified() == surplus.Qualified() && (asked.Reads() || !asked.Succeeded()) {
 			f.Timing.Cause = "the controller acted again before its cache showed what it had done, so the test may not be to blame"
 			f.Fix = "give the objects fixed names, count them with the manager's APIReader, or remember creates until the cache has them"
 		}
@@ -117,43 +126,76 @@ func (n narrator) finding(known *suspect) stress.Finding {
 	for _, r := range rivals {
 		f.Rivals = add(f.Rivals, n.site(r.Frames))
 	}
-	return f
+	return f, nil
 }
 
-// cause says no more than the trace supports. rivals are the controller's writes that had a part.
-func (n narrator) cause(l lead) (cause, fix string, rivals []*fault.Record) {
-	culprit, asked, timedOut := l.culprit(), l.asked(), gotest.Cause(l.event.Failure.Message) == gotest.CauseWait
-	for _, r := range l.requests() {
-		theirs := r.Suffers(fault.SlowController)
+// usualSurplus returns a surplus of the controller's creates, if most of the runs have one.
+func (n narrator) usualSurplus(scenes []scene) (trace.Surplus, bool) {
+	var all []trace.Surplus
+	for _, s := range scenes {
+		// One in an earlier test counts if the test then tripped over such an object.
+		more := trace.Surpluses(s.requests, n.controls)
+		i := slices.IndexFunc(more, func(surplus trace.Surplus) bool {
+			return surplus.During == s.Test || s.asked != nil && s.asked.Qualified() == surplus.Qualified()
+		})
+		if i >= 0 && s.culprit.Fault == fault.LagWatch {
+			all = append(all, more[i])
+		}
+	}
+	if 2*len(all) <= len(scenes) {
+		return trace.Surplus{}, false
+	}
+	return all[0], true
+}
+
+// rivals returns the controller's writes that had a part.
+func (s scene) rivals() (rivals []*fault.Record) {
+	culprit := s.culprit
+	if culprit.Fault == fault.SlowController {
+		return []*fault.Record{culprit.Record}
+	}
+	for _, r := range s.requests {
+		theirs := r.Holdable == fault.SlowController
 		switch {
 		case r.Reads() || !r.Succeeded() || r.Resource == "events":
-		case l.delay.Kind == fault.SlowTest && theirs && r.End.After(culprit.Start) && r.End.Before(culprit.End):
+		case culprit.Fault == fault.SlowTest && theirs && r.End.After(culprit.Start) && r.End.Before(s.released()):
 			rivals = append(rivals, r)
-		case l.delay.Kind != fault.LagWatch || r.Qualified() != culprit.Qualified():
+		case culprit.Fault != fault.LagWatch || r.Qualified() != culprit.Qualified():
 		case theirs: // The kind's last write is the one that the cache lacked.
 			rivals = []*fault.Record{r}
-		case asked == nil || !r.Start.After(asked.End):
+		case s.asked == nil || !r.Start.After(s.asked.End):
 			rivals = nil
 		}
 	}
+	return rivals
+}
+
+// cause says no more than the trace supports.
+func (n narrator) cause(s scene) (cause, fix string, rivals []*fault.Record) {
+	culprit, asked, rivals := s.culprit.Record, s.asked, s.rivals()
 	switch kind := n.kind(culprit.Qualified()); {
-	case l.delay.Kind == fault.SlowTest:
-		cause = fmt.Sprintf("the test relies on getting there first after its %s of %s", action(culprit), n.object(culprit))
+	case culprit.During != s.Test:
+		cause = fmt.Sprintf("the controller was still at work on what %q had done, and that reached into this test", culprit.During)
+		fix = "give each test a namespace, or have the earlier one wait until the controller is done"
+	case culprit.Fault == fault.SlowTest:
+		cause = "the test waits for a state that passes"
+		if culprit.Verb != "" {
+			cause = fmt.Sprintf("the test relies on getting there first after its %s of %s", action(culprit), n.object(culprit))
+		}
 		if len(rivals) > 0 {
 			cause += fmt.Sprintf(", but in the pause the controller made its %s of %s", action(rivals[0]), n.object(rivals[0]))
 		}
 		fix = "set up what the controller needs before that write, assert only on a state that lasts, or hold the controller with a conflictinjector.Gate"
-	case l.delay.Kind == fault.SlowController:
-		write := fmt.Sprintf("the controller's %s of %s", action(culprit), n.object(culprit))
-		cause, rivals = "the test went on before "+write, []*fault.Record{culprit}
+	case culprit.Fault == fault.SlowController && (s.culprit.Release == nil || s.culprit.Release.Overtaken != nil && !s.culprit.Refused):
+		cause = fmt.Sprintf("the test went on before the controller's %s of %s", action(culprit), n.object(culprit))
 		fix = "wait for that write with Eventually, around both the read and the assertion"
-		if asked != nil && culprit.During != asked.During {
-			cause, fix = "an earlier test ended before "+write+", which then fell into this one", "give each test a namespace, or have the earlier one wait until the controller is done"
-		} else if timedOut {
-			cause = "the test's wait ran out: its timeout leaves no room for " + write + ", or it polls something that it read too early"
-			fix = "allow several seconds, and read again in each poll"
-		}
-	case asked != nil && asked.Reads() && slices.ContainsFunc(asked.Frames, func(f fault.Frame) bool { return f.At == l.event.Failure.Location }):
+	case culprit.Fault == fault.SlowController && s.culprit.Refused:
+		cause = fmt.Sprintf("%s changed or went while the controller's %s of it was on its way, and a write was refused", n.object(culprit), action(culprit))
+		fix = "if the test made that change, wait for the controller's write first; if a controller did, try the refused write again"
+	case culprit.Fault == fault.SlowController:
+		cause = fmt.Sprintf("the outcome depends on when the controller's %s of %s lands among other writes", action(culprit), n.object(culprit))
+		fix = "make the controllers' writes safe in either order, for instance with an optimistic lock"
+	case asked != nil && asked.Reads() && slices.ContainsFunc(asked.Frames, func(f fault.Frame) bool { return f.At == s.Failure.Location }):
 		cause = fmt.Sprintf("the test read from the server, so it was the controller that was behind on %s objects: it hadn't acted yet, or acted on old ones", kind)
 		fix = "wait for the controller's result with Eventually; if it must see one write before the next, wait until its cache has the first"
 	case asked != nil && asked.Reads():
@@ -163,22 +205,21 @@ func (n narrator) cause(l lead) (cause, fix string, rivals []*fault.Record) {
 		cause = fmt.Sprintf("no %s was read from the server there, so the test, or code that it relies on, read a cache that was behind", kind)
 		fix = "read with a live client from client.New, or poll with Eventually around both the read and the assertion"
 	}
-	if isConflict(*l.event.Failure) && asked != nil && asked.Lock != "" {
+	if gotest.Cause(s.Failure.Message) == gotest.CauseConflict && asked != nil && asked.Lock != "" {
 		fix = conflictFix(n.pkg, asked) + ", with a live client"
 	}
 	return cause, fix, rivals
 }
 
-// timeline shows what led up to the delay that mattered, and what followed it.
-func (n narrator) timeline(l lead) (steps []stress.Step) {
-	culprit, asked := l.culprit(), l.asked()
+// timeline shows what led up to the hold that mattered, and what followed it.
+func (n narrator) timeline(s scene) (steps []stress.Step) {
+	culprit := s.culprit.Record
 	var shown []*fault.Record
-	for _, r := range l.requests() {
-		aside := asked != nil && asked.Reads() && r.Start.After(asked.End) || r.End.After(l.event.At) || r.Code == 0 ||
-			r.End.Before(culprit.Start) && r.During != culprit.During
+	for _, r := range s.requests {
+		aside := r.End.After(s.failedAt) || r.Code == 0 || r.End.Before(culprit.Start) && r.During != culprit.During
 		switch last := len(shown) - 1; {
 		case aside || r.Caller != fault.ByTest && (r.Reads() || r.Resource == "events") || r.Resource == "":
-		case last >= 0 && r.Reads() && shown[last].Request == r.Request && r != asked: // a poll
+		case last >= 0 && r.Reads() && shown[last].Request == r.Request && r != s.asked: // a poll
 		default:
 			shown = append(shown, r)
 		}
@@ -188,23 +229,24 @@ func (n narrator) timeline(l lead) (steps []stress.Step) {
 		at = len(shown)
 	}
 	shown = slices.Concat(shown[max(0, at-maxSteps/3):at], []*fault.Record{culprit}, shown[at:min(len(shown), at+maxSteps/2)])
-	if asked != nil && !slices.Contains(shown, asked) && asked.End.After(shown[len(shown)-1].End) {
-		shown = append(shown, asked)
+	if s.asked != nil && !slices.Contains(shown, s.asked) && s.asked.End.After(shown[len(shown)-1].End) {
+		shown = append(shown, s.asked)
 	}
 	var began time.Time
 	for _, r := range shown {
-		step, when := stress.Step{Rival: r.Caller != fault.ByTest, Site: n.site(r.Frames), Action: action(r) + " " + n.object(r), Result: fmt.Sprint(r.Code)}, r.End
+		step := stress.Step{Rival: r.Caller != fault.ByTest, Site: n.site(r.Frames), Action: action(r) + " " + n.object(r), Result: fmt.Sprint(r.Code)}
 		if r == culprit {
-			step.Result, step.Delayed, when = fmt.Sprintf("held for up to %d ms", l.delay.Length.Milliseconds()), true, r.Start
-			if r.Verb == fault.Watch {
-				step.Action, step.Site = n.kind(r.Qualified())+" event", "(the cache)"
-			}
+			step.Result, step.Delayed = fmt.Sprintf("held for %d ms", s.released().Sub(r.Start).Milliseconds()), true
 		}
-		began = cmp.Or(began, when)
-		step.Millis = millis(when.Sub(began))
+		switch r.Verb {
+		case fault.Watch:
+			step.Action, step.Site = n.kind(r.Qualified())+" event", "(the cache)"
+		case "":
+			step.Action = "wait"
+		}
+		began = cmp.Or(began, r.End)
+		step.Millis = millis(r.End.Sub(began))
 		steps = append(steps, step)
 	}
-	return append(steps, stress.Step{Millis: millis(l.event.At.Sub(began)), Site: l.event.Failure.Location, Action: "the test", Result: "fails", Refused: true})
+	return append(steps, stress.Step{Millis: millis(s.failedAt.Sub(began)), Site: s.Failure.Location, Action: "the test", Result: "fails", Refused: true})
 }
-
-func millis(d time.Duration) float64 { return max(0, float64(d.Microseconds())/1000) }

@@ -1,8 +1,6 @@
 package hunt
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +10,8 @@ import (
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -19,43 +19,66 @@ const (
 	// oldestForTestkit is the controller-runtime that importing testkit brings.
 	oldestForTestkit = "v0.23.3"
 	maxSteps         = 12
+	// proofsRead is how many of the traces that have a failure are read to describe it.
+	proofsRead = 4
 )
 
-// newFinding describes a path's proof.
-func newFinding(pkg *gotest.Package, p *path, r ruling) stress.Finding {
-	src, o := source{pkg.Module}, r.proof[0]
+// conflictFinding describes a confirmed case of a write that loses.
+func (h *hunter) conflictFinding(s *search, c evidence.Case) (stress.Finding, error) {
+	best := c.Proof[0]
 	f := stress.Finding{
-		Fault: Conflict, Package: pkg.ImportPath, Test: cmp.Or(o.failure.Test.Name, o.test), Site: src.site(p.frames), Rivals: []string{},
-		Forced: o.target.Mode == fault.Force, Summary: summary(o), Location: o.failure.Location, Message: o.failure.Message,
-		Failures: len(r.proof), Trials: r.trials, Fix: conflictFix(pkg, o.write), Log: o.trace.log,
+		Fault: Conflict, Package: s.pkg.ImportPath, Test: best.Test, Site: s.siteOf(c.Path), Rivals: []string{}, Forced: c.Forced,
+		Location: best.Failure.Location, Message: best.Failure.Message, Failures: c.Tally.With.Failures, Trials: c.Tally.With.Runs, Log: logOf(best),
 	}
-	for _, o := range slices.Backward(r.proof) {
-		f.Timeline = timeline(o, src)
+	// The best proof comes last, so that its description stays.
+	for _, a := range slices.Backward(c.Proof[:min(len(c.Proof), proofsRead)]) {
+		run, err := h.traceOf(a)
+		if err != nil {
+			return f, err
+		}
+		attempts := refusedAttempts(run, c.Question.Test, c.Path)
+		if len(attempts) == 0 {
+			continue
+		}
+		w := attempts[0]
+		f.Summary, f.Fix, f.Timeline = summary(attempts), conflictFix(s.pkg, w), timeline(run, w, s.source)
+		f.Recipe = s.conflictRecipe(c, run, w, h.report.Campaign.Args).encode()
 		for _, step := range f.Timeline {
-			if step.Rival && !f.Forced {
+			if step.Rival && w.Fault != fault.Force {
 				f.Rivals = add(f.Rivals, step.Site)
 			}
 		}
 	}
-	if len(f.Rivals) == 0 {
-		f.Rivals = append(f.Rivals, p.rivals...)
+	slices.SortFunc(f.Rivals, compareSites)
+	return f, nil
+}
+
+// refusedAttempts returns the last write of a test's through a path that met a conflict, and its retries.
+func refusedAttempts(run *trace.Run, test, path string) (attempts []*fault.Record) {
+	for _, r := range run.Requests() {
+		switch {
+		case r.During != test || r.Reads() || r.Path() != path:
+		case len(attempts) > 0 && r.N == attempts[0].N:
+			attempts = append(attempts, r)
+		case r.Code == http.StatusConflict:
+			attempts = []*fault.Record{r}
+		}
 	}
-	f.Recipe, _ = json.Marshal(newRecipe(src, o))
-	return f
+	return attempts
 }
 
 func action(r *fault.Record) string { return strings.TrimSpace(r.Subresource + " " + r.Verb) }
 
-func summary(o outcome) string {
-	w := o.write
+func summary(attempts []*fault.Record) string {
+	w := attempts[0]
 	verb := map[string]string{fault.Update: "updates", fault.Patch: "patches", fault.Apply: "applies", fault.Delete: "deletes"}[w.Verb]
 	if w.Subresource != "" {
 		verb += " the " + w.Subresource + " of"
 	}
 	flaw := "with no retry"
-	if o.landed {
+	if attempts[len(attempts)-1].Succeeded() {
 		flaw = "with a retry that goes wrong"
-	} else if o.retries > 0 {
+	} else if len(attempts) > 1 {
 		flaw = "with a retry that can't succeed"
 	}
 	return fmt.Sprintf("%s %s %s %s", verb, w.Resource, strings.TrimPrefix(w.Namespace+"/"+w.Name, "/"), flaw)
@@ -76,14 +99,15 @@ func conflictFix(pkg *gotest.Package, w *fault.Record) string {
 }
 
 // timeline lists how the test got its version, who replaced it, and the refusal.
-func timeline(o outcome, src source) []stress.Step {
-	h, w := newHistory(o.trace.records), o.write
+func timeline(run *trace.Run, w *fault.Record, src source) []stress.Step {
+	h := trace.NewObjects(run.Requests())
 	var shown []*fault.Record
 	var origin *fault.Record
 	versions := map[string]bool{}
-	for _, r := range h.byObject[h.objectOf[w]] {
-		own, fresh := !h.concurrent(w, r), !versions[r.Version]
-		switch versions[r.Version] = true; {
+	for _, r := range h.History(w) {
+		own, fresh := !h.Concurrent(w, r), !versions[r.Version]
+		versions[r.Version] = true
+		switch {
 		case r == w || r.Start.After(w.End) || !r.Succeeded():
 		case r.Version == w.Lock:
 			if own && r.End.Before(w.Start) {
@@ -103,7 +127,7 @@ func timeline(o outcome, src source) []stress.Step {
 	var steps []stress.Step
 	for _, r := range append(shown, w) {
 		step := stress.Step{
-			Millis: millis(r.End.Sub(append(shown, w)[0].End)), Rival: h.concurrent(w, r),
+			Millis: millis(r.End.Sub(append(shown, w)[0].End)), Rival: h.Concurrent(w, r),
 			Site: src.site(r.Frames), Action: action(r), Result: "version " + r.Version,
 		}
 		if r.Code == http.StatusConflict {

@@ -1,86 +1,102 @@
 package hunt
 
 import (
-	"fmt"
+	"encoding/json"
 	"slices"
 	"strings"
 
-	"github.com/pmezard/go-difflib/difflib"
-
 	"github.com/flakekit/flakekit/internal/fault"
-	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
 )
-
-// nearby is how many lines from a write a fix for it may reach.
-const nearby = 20
 
 // recipe is stored with a finding, for replaying it.
 type recipe struct {
-	Target fault.Target `json:"target"`
-	Part   string       `json:"part,omitempty"`
-	// Files are those that Target names. While they are the same Target holds, and
-	// afterwards they show where its line went.
-	Files checksums `json:"files"`
-
-	// The write is at Site, and is the Nth through which Test changes Resource.
-	Site     string `json:"site"`
+	// Orders is empty if the write must be found first.
+	Orders map[string]fault.Order `json:"orders"`
+	Flags  []string               `json:"flags,omitempty"` // that choose a part of the suite
+	// Test is the one that fails or, for a conflict, that writes.
 	Test     string `json:"test"`
-	Resource string `json:"resource"`
-	Nth      int    `json:"nth"`
+	Location string `json:"location,omitempty"`
+	// Files are those that the call paths go through, and Asserts the one with the failure.
+	Files   checksums `json:"files"`
+	Asserts checksums `json:"asserts,omitempty"`
+
+	// The rest is for a conflict. The write is at Site, through Path, which is the Nth
+	// path through which Test changes Resource.
+	Path     string `json:"path,omitempty"`
+	Site     string `json:"site,omitempty"`
+	Resource string `json:"resource,omitempty"`
+	Nth      int    `json:"nth,omitempty"`
 	// Repeat counts the times that Test had been through it before, as in a table.
-	Repeat int `json:"repeat"`
+	Repeat int `json:"repeat,omitempty"`
+	// Natural says that the rival has won only by chance, so a forced conflict stands in for it.
+	Natural bool `json:"natural,omitempty"`
 }
 
-func newRecipe(src source, o outcome) recipe {
-	r := recipe{Target: o.target, Part: o.trace.part, Site: src.site(o.write.Frames), Test: o.test, Resource: written(o.write)}
-	writes := r.writesIn(o.trace)
-	if r.Nth = slices.IndexFunc(writes, func(w *fault.Record) bool { return w.Path() == o.target.Path }); r.Nth >= 0 {
-		r.Repeat = o.write.N - writes[r.Nth].N
+func (r recipe) encode() json.RawMessage {
+	data, _ := json.Marshal(r)
+	return data
+}
+
+// newRecipe runs a part of the suite only if the proof did.
+func (s *search) newRecipe(c evidence.Case, args []string) recipe {
+	r := recipe{Orders: c.Question.Orders, Test: c.Question.Test, Location: c.Seen.Failure.Location}
+	if slices.ContainsFunc(c.Proof, func(a evidence.Answer) bool { return a.Trial.Part != nil }) {
+		r.Flags = s.part([]evidence.Question{c.Question}, args)
 	}
-	paths := []string{o.target.Path}
-	if o.target.After != nil {
-		paths = append(paths, o.target.After.Path)
+	return r
+}
+
+func (s *search) timingRecipe(c evidence.Case, args []string) recipe {
+	r := s.newRecipe(c, args)
+	var paths []string
+	for _, scope := range c.Question.Orders[r.Test].Only {
+		paths = append(paths, scope.Path)
 	}
-	r.Files = src.checksumsOf(paths...)
+	r.Files, r.Asserts = s.checksumsOf(paths...), s.checksumsOf(r.Location)
+	return r
+}
+
+func (s *search) conflictRecipe(c evidence.Case, run *trace.Run, w *fault.Record, args []string) recipe {
+	r := s.newRecipe(c, args)
+	r.Path, r.Site, r.Resource = c.Path, s.siteOf(c.Path), written(w)
+	r.Natural = c.Natural
+	r.Files = s.checksumsOf(c.Path)
+	paths := r.writesIn(run)
+	r.Nth = slices.IndexFunc(paths, func(writes []*fault.Record) bool { return writes[0].Path() == c.Path })
+	if r.Nth >= 0 {
+		r.Repeat = slices.IndexFunc(paths[r.Nth], func(other *fault.Record) bool { return other.During == w.During && other.N == w.N })
+	}
 	return r
 }
 
 func written(w *fault.Record) string { return strings.TrimSuffix(w.Qualified()+"/"+w.Subresource, "/") }
 
-// writesIn returns the first write of each path through which the recipe's test
-// changes its resource.
-func (r recipe) writesIn(t *trace) (writes []*fault.Record) {
-	for _, w := range t.records {
-		if w.Caller == fault.ByTest && (w.Modifies() || w.Lock != "") && len(w.Frames) > 0 && written(w) == r.Resource && testOf(t, w) == r.Test &&
-			!slices.ContainsFunc(writes, func(seen *fault.Record) bool { return seen.Path() == w.Path() }) {
-			writes = append(writes, w)
+// writesIn returns the writes through which the recipe's test, with its subtests, changes its
+// resource: by path, and without retries.
+func (r recipe) writesIn(run *trace.Run) (paths [][]*fault.Record) {
+	for _, w := range run.Requests() {
+		inTest := w.During == r.Test || slices.Contains(strings.Split(w.During, "/"), r.Test)
+		if w.Caller != fault.ByTest || !w.Modifies() && w.Lock == "" || len(w.Frames) == 0 || written(w) != r.Resource || !inTest {
+			continue
+		}
+		i := slices.IndexFunc(paths, func(writes []*fault.Record) bool { return writes[0].Path() == w.Path() })
+		if i < 0 {
+			paths = append(paths, []*fault.Record{w})
+		} else if last := paths[i][len(paths[i])-1]; last.During != w.During || last.N != w.N {
+			paths[i] = append(paths[i], w)
 		}
 	}
-	return writes
+	return paths
 }
 
-// follow returns what an old file:line has become, or "" if it was changed, and
-// the new lines close by.
-func (r recipe) follow(src source, location string) (same string, near []string) {
-	file, line := gotest.SplitLocation(location)
-	diff := difflib.NewMatcherWithJunk(strings.Fields(r.Files[file]), strings.Fields(src.checksums(file)), false, nil)
-	for _, op := range diff.GetOpCodes() {
-		if op.Tag == 'e' && op.I1 < line && line <= op.I2 {
-			same = fmt.Sprint(file, ":", line-op.I1+op.J1)
-		}
-		for j := op.J1; op.Tag != 'e' && op.I1-nearby < line && line <= op.I2+nearby && j < op.J2; j++ {
-			near = append(near, fmt.Sprint(file, ":", j+1))
-		}
-	}
-	return same, near
-}
-
-// find returns the write after an edit. It returns nil if it can't be sure, since
-// taking another write could pass a race off as fixed.
-func (r recipe) find(src source, t *trace) *fault.Record {
+// find returns the writes of the recipe's path after an edit. It returns nil if it can't be
+// sure, since taking another write could pass a race off as fixed.
+func (r recipe) find(src source, run *trace.Run) []*fault.Record {
 	var lines, rewritten []string
-	for location := range strings.SplitSeq(r.Target.Path, " < ") {
-		same, near := r.follow(src, location)
+	for _, frame := range framesOf(r.Path) {
+		same, near := r.Files.follow(src, frame.At)
 		if same == "" && len(near) == 0 {
 			return nil // It was deleted.
 		}
@@ -92,18 +108,44 @@ func (r recipe) find(src source, t *trace) *fault.Record {
 	}
 	// It goes through every line of its path that is left, and through a new one in
 	// place of any that isn't. Wrapping it in a retry only adds lines.
-	writes := r.writesIn(t)
-	candidates := slices.DeleteFunc(slices.Clone(writes), func(w *fault.Record) bool {
+	fits := func(writes []*fault.Record) bool {
 		through := func(line string) bool {
-			return slices.ContainsFunc(w.Frames, func(f fault.Frame) bool { return f.At == line })
+			return slices.ContainsFunc(writes[0].Frames, func(f fault.Frame) bool { return f.At == line })
 		}
-		return slices.ContainsFunc(lines, func(line string) bool { return !through(line) }) || rewritten != nil && !slices.ContainsFunc(rewritten, through)
-	})
-	switch {
-	case r.Nth >= 0 && r.Nth < len(writes) && slices.Contains(candidates, writes[r.Nth]):
-		return writes[r.Nth]
-	case len(candidates) == 1 && rewritten == nil:
-		return candidates[0]
+		return !slices.ContainsFunc(lines, func(line string) bool { return !through(line) }) && (rewritten == nil || slices.ContainsFunc(rewritten, through))
+	}
+	paths := r.writesIn(run)
+	if r.Nth >= 0 && r.Nth < len(paths) && fits(paths[r.Nth]) {
+		return paths[r.Nth]
+	}
+	paths = slices.DeleteFunc(paths, func(writes []*fault.Record) bool { return !fits(writes) })
+	if len(paths) == 1 && rewritten == nil {
+		return paths[0]
 	}
 	return nil
+}
+
+// moved returns the orders for the code as it is now. Where a line of a call path has
+// changed, all of that resource's paths are held.
+func (r recipe) moved(src source) map[string]fault.Order {
+	orders := map[string]fault.Order{}
+	for test, order := range r.Orders {
+		order.Only = slices.Clone(order.Only)
+		for i, scope := range order.Only {
+			var lines []string
+			for _, frame := range framesOf(scope.Path) {
+				same, near := r.Files.follow(src, frame.At)
+				if len(near) > 0 {
+					same = "" // It may have been wrapped in a new call.
+				}
+				lines = append(lines, same)
+			}
+			if slices.Contains(lines, "") {
+				lines = nil
+			}
+			order.Only[i].Path = strings.Join(lines, fault.PathSeparator)
+		}
+		orders[test] = order
+	}
+	return orders
 }

@@ -1,20 +1,24 @@
 package hunt
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/conflict"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
+	"github.com/flakekit/flakekit/internal/trial"
 	"github.com/flakekit/flakekit/stress"
 )
+
+// replayTries is how many runs a replay makes at most, and how many it takes to survive a delay.
+const replayTries = 3
 
 // Result is what a replay came to.
 type Result int
@@ -39,10 +43,9 @@ type Replay struct {
 
 // Run replays, and says in words what happened.
 func (p Replay) Run(ctx context.Context) (Result, string, error) {
-	var r recipe
-	var delayed delayRecipe
-	if errors.Join(json.Unmarshal(p.Finding.Recipe, &r), json.Unmarshal(p.Finding.Recipe, &delayed)) != nil || r.Target.Path == "" && delayed.Delay.Length <= 0 {
-		return Unknown, "", fmt.Errorf("the report is damaged: finding %s has no recipe; hunt again", p.Finding.ID)
+	r, err := recipeOf(p.Report, p.Finding)
+	if err != nil {
+		return Unknown, "", err
 	}
 	c := stress.Config{Campaign: p.Report.Campaign, Dir: p.Dir, Log: p.Log, Parallel: 1}
 	if c.UseCluster && !p.UseCluster {
@@ -50,99 +53,166 @@ func (p Replay) Run(ctx context.Context) (Result, string, error) {
 	}
 	c.UseCluster = p.UseCluster
 	// The current folder comes first, since the user may be in another checkout.
-	listing, err := gotest.List(ctx, options(c), []string{p.Finding.Package})
+	listing, err := gotest.List(ctx, buildOptions(c), []string{p.Finding.Package})
 	if _, statErr := os.Stat(p.Report.Hunt.Dir); err != nil && c.Dir == "" && statErr == nil {
 		p.Dir = p.Report.Hunt.Dir
 		return p.Run(ctx)
 	} else if err != nil {
 		return Unknown, "", err
 	}
-	l, err := newLab(ctx, c, listing.Packages)
+	launcher, err := newLauncher(ctx, c)
 	if err != nil {
 		return Unknown, "", err
 	}
-	defer l.close()
-	l.Out = l.box.Work
-	fmt.Fprintf(p.Log, "building %s\n", p.Finding.Package)
-	b, err := l.bench(ctx, listing.Packages[0])
+	defer launcher.Close()
+	return p.run(ctx, launcher, listing.Packages[0], r)
+}
+
+func (p Replay) run(ctx context.Context, launcher *trial.Launcher, pkg *gotest.Package, r recipe) (Result, string, error) {
+	suite, err := launcher.Build(ctx, pkg, true)
 	if err != nil {
 		return Unknown, "", err
 	}
-	if r.Target.Path == "" {
-		return p.replayDelay(ctx, b, delayed)
+	for _, note := range suite.Notes {
+		fmt.Fprintln(p.Log, note)
 	}
-	src := source{b.binary.Module}
-	ways := []fault.Target{r.Target, r.Target, r.Target}
-	if r.Files.edited(src) {
-		fmt.Fprintln(p.Log, "the code has changed; running it once with no fault, to find the write again")
-		var why string
-		if ways, why, err = r.relocate(ctx, b, src); why != "" || err != nil {
-			return Unknown, why, err
-		}
+	player := &player{Replay: p, source: source{pkg.Module}, recipe: r, launcher: launcher, suite: suite}
+	if r.Path != "" {
+		return player.replayConflict(ctx)
 	}
-	return p.try(ctx, b, r.Part, ways)
+	return player.replayDelay(ctx)
 }
 
-// relocate returns the targets for the write after an edit, or why there are none.
-func (r recipe) relocate(ctx context.Context, b *bench, src source) ([]fault.Target, string, error) {
-	t, err := b.trial(ctx, order{part: r.Part}, func(t *trace) bool {
-		return slices.ContainsFunc(t.events, func(e gotest.Event) bool { return e.Ends(r.Test) })
-	})
-	if err != nil {
-		return nil, "", err
-	}
-	w := r.find(src, t)
-	if w == nil {
-		return nil, fmt.Sprintf("the write that %q made at %s can't be found again for certain; hunt again", r.Test, r.Site), nil
-	}
-	if w.Lock == "" {
-		return nil, src.site(w.Frames) + " now writes with no resourceVersion, so no conflict can be made there", nil
-	}
-	paths := findPaths([][]*fault.Record{t.records}, src.site)
-	found := paths[slices.IndexFunc(paths, func(p *path) bool { return p.key == w.Path() })]
-	fmt.Fprintf(b.Log, "the write is now at %s\n", src.site(w.Frames))
-	moved := *w
-	moved.N += r.Repeat
-	if moved.N > found.last {
-		return nil, src.site(w.Frames) + " is no longer reached as often as it was; hunt again", nil
-	}
-	if found.write.N != moved.N {
-		found.write, found.near, found.far = &moved, nil, testWriteBefore(t.records, w.Start)
-	}
-	if r.Target.Mode == fault.Force {
-		return []fault.Target{found.force()}, "", nil
-	}
-	return found.races(), "", nil
+// player makes a replay's runs, one at a time.
+type player struct {
+	Replay
+	source
+	recipe   recipe
+	launcher *trial.Launcher
+	suite    *trial.Suite
 }
 
-// try goes through the ways until the conflict happens. If the rival can't be made
-// to win, a forced conflict can still show that the write copes.
-func (p Replay) try(ctx context.Context, b *bench, part string, ways []fault.Target) (Result, string, error) {
-	// Only a test that passed has survived, so no failure is put down to chance.
-	src, s := source{b.binary.Module}, search{suite: &suite{natural: func(f gotest.Failure) stress.Rate {
-		if rate := naturalIn(p.Report, p.Finding.Package)(f); rate.Failures == rate.Runs {
-			return rate
-		}
-		return stress.Rate{}
-	}}}
-	if last := ways[len(ways)-1]; last.Mode != fault.Force {
-		ways = append(ways, fault.Target{Occurrence: last.Occurrence, Mode: fault.Force})
+func outcomeOf(outcomes []trace.Outcome, test string) *trace.Outcome {
+	if i := slices.IndexFunc(outcomes, func(o trace.Outcome) bool { return o.Test == test }); i >= 0 {
+		return &outcomes[i]
 	}
-	var o outcome
-	for _, way := range ways {
-		t, err := b.trial(ctx, order{targets: []fault.Target{way}, part: part, echo: p.Output}, func(t *trace) bool { return s.judge(t, way).state != pending })
+	return nil
+}
+
+// replayDelay needs several passes, with the delay in each, to say that a test survives.
+func (p *player) replayDelay(ctx context.Context) (Result, string, error) {
+	r := p.recipe
+	orders := r.moved(p.source)
+	order := orders[r.Test]
+	location, _ := r.Asserts.follow(p.source, r.Location)
+	rewritten := location == "" && r.Location != ""
+	doubt := ""
+	for try := range replayTries {
+		if try > 0 {
+			fmt.Fprintln(p.Log, "\nit didn't fail in that run; trying again")
+		}
+		run, err := p.play(ctx, orders, p.Output)
 		if err != nil {
 			return Unknown, "", err
 		}
-		switch o = s.judge(t, way); {
-		case o.state == coped:
-			return Survived, fmt.Sprintf("%s got a real conflict, and %s", src.site(o.write.Frames), strings.TrimPrefix(sound(o).reason, "it ")), nil
-		case o.state == failed && (way.Mode == fault.Race || p.Finding.Forced):
-			return Reproduced, fmt.Sprintf("%s %s, and %q failed at %s", src.site(o.write.Frames), summary(o), cmp.Or(o.failure.Test.Name, o.test), o.failure.Location), nil
-		case o.state == failed:
-			return Unknown, src.site(o.write.Frames) + " still fails under a forced conflict, but its rival could not be made to win this time", nil
+		outcomes := run.Outcomes()
+		o := outcomeOf(outcomes, r.Test)
+		held := heldAll(run, order)
+		first := slices.IndexFunc(outcomes, func(o trace.Outcome) bool { return o.Failure != nil })
+		switch {
+		case o == nil && first < 0:
+			return Unknown, fmt.Sprintf("%q didn't run; if it has been renamed, hunt again", r.Test), nil
+		case o == nil:
+			doubt = fmt.Sprintf("%q didn't run: another test failed first, or it has been renamed", r.Test)
+		case o.Failure != nil && (o.Failure.Location == location || rewritten && held && outcomes[first].Test == r.Test):
+			return Reproduced, fmt.Sprintf("%q failed at %s under %s of up to %v", r.Test, o.Failure.Location, order.Hold, order.Stall), nil
+		case o.Failure != nil:
+			doubt = fmt.Sprintf("%q failed, but not in the way of the finding", r.Test)
+		case !held:
+			doubt = fmt.Sprintf("%q passed, but the delay didn't reach all that it should; hunt again", r.Test)
 		}
-		fmt.Fprintln(p.Log, "\nthe conflict didn't happen in that run")
 	}
-	return Unknown, "no conflict could be made: " + withoutFailure(o).reason, nil
+	if doubt != "" {
+		return Unknown, doubt, nil
+	}
+	return Survived, fmt.Sprintf("%q passed %d times of %[2]d under %s of up to %v", r.Test, replayTries, order.Hold, order.Stall), nil
+}
+
+// heldAll reports whether each thing that an order names was held in a run.
+func heldAll(run *trace.Run, order fault.Order) bool {
+	holds := slices.DeleteFunc(slices.Clone(run.Records), func(r *fault.Record) bool { return r.What != fault.Held })
+	return len(holds) > 0 && !slices.ContainsFunc(order.Only, func(scope fault.Scope) bool {
+		return !slices.ContainsFunc(holds, func(r *fault.Record) bool { return scope.Covers(r.Scope()) })
+	})
+}
+
+// replayConflict goes on until a real rival has won. If none can be made to, a forced
+// conflict can still show that the write copes.
+func (p *player) replayConflict(ctx context.Context) (Result, string, error) {
+	r := p.recipe
+	test, path := r.Test, r.Path
+	ways := slices.Repeat([]map[string]fault.Order{r.Orders}, replayTries)
+	if len(r.Orders) == 0 || r.Files.edited(p.source) {
+		fmt.Fprintln(p.Log, "running it once with no fault, to find the write again")
+		run, err := p.play(ctx, map[string]fault.Order{r.Test: {}}, nil)
+		if err != nil {
+			return Unknown, "", err
+		}
+		w, why := p.relocate(run)
+		if w == nil {
+			return Unknown, why, nil
+		}
+		var history evidence.History
+		history.Add(&evidence.Trial{First: true, Outcomes: run.Outcomes()})
+		test, path = w.During, w.Path()
+		ways = conflict.Aim(&history, test, fault.Target{Path: path, N: w.N})
+	}
+	site, doubt := p.siteOf(path), "no conflict could be made: the write wasn't reached"
+	for try, orders := range ways {
+		if try > 0 {
+			fmt.Fprintln(p.Log, "\nthat run didn't tell; trying again")
+		}
+		run, err := p.play(ctx, orders, p.Output)
+		if err != nil {
+			return Unknown, "", err
+		}
+		outcomes, attempts := run.Outcomes(), refusedAttempts(run, test, path)
+		o := outcomeOf(outcomes, test)
+		if o == nil || len(attempts) == 0 {
+			continue
+		}
+		landed := attempts[len(attempts)-1].Succeeded()
+		if later := outcomeOf(outcomes, p.Finding.Test); o.Failure == nil && !landed && later != nil {
+			o = later // An error that is swallowed shows in another test.
+		}
+		switch {
+		case o.Failure == nil && landed:
+			return Survived, site + " got a real conflict, and retries after a conflict", nil
+		case o.Failure == nil:
+			return Survived, site + " got a real conflict, and the tests pass all the same", nil
+		case landed && o.Failure.Location != p.Finding.Location && !r.Files.edited(p.source):
+			doubt = fmt.Sprintf("%q failed, but not in the way of the finding", o.Test)
+		case attempts[0].Fault != fault.Force || p.Finding.Forced || r.Natural:
+			return Reproduced, fmt.Sprintf("%s %s, and %q failed at %s", site, summary(attempts), o.Test, o.Failure.Location), nil
+		default:
+			doubt = site + " still fails under a forced conflict, but its rival could not be made to win this time"
+		}
+	}
+	return Unknown, doubt, nil
+}
+
+// relocate returns the recipe's write in a run of the code as it is now, or why there is none.
+func (p *player) relocate(run *trace.Run) (w *fault.Record, why string) {
+	r := p.recipe
+	writes := r.find(p.source, run)
+	switch {
+	case writes == nil:
+		return nil, fmt.Sprintf("the write that %q made at %s can't be found again for certain; hunt again", r.Test, r.Site)
+	case writes[0].Lock == "":
+		return nil, p.site(writes[0].Frames) + " now writes with no resourceVersion, so no conflict can be made there"
+	case r.Repeat >= len(writes):
+		return nil, p.site(writes[0].Frames) + " is no longer reached as often as it was; hunt again"
+	}
+	fmt.Fprintf(p.Log, "the write is now at %s\n", p.site(writes[0].Frames))
+	return writes[r.Repeat], ""
 }

@@ -1,192 +1,191 @@
 package hunt
 
 import (
-	"context"
+	"bytes"
+	"encoding/json"
 	"fmt"
-	"hash/crc32"
-	"math/rand/v2"
-	"net/http"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
+	. "github.com/onsi/gomega"
+
 	"github.com/flakekit/flakekit/internal/fault"
-	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/schedule"
+	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/stress"
 )
 
-// A model is one spec with one write, which is known by its name.
-type model struct {
-	name             string
-	retries, canLose bool
-	want             stress.SiteVerdict
+func racy(name, sort string, needs ...int) fake {
+	return fake{name: name, sort: sort, needs: needs, strength: 1}
 }
 
-var models = []model{
-	{"retries", true, true, stress.SiteSound}, {"races", false, true, stress.SiteRacy}, {"waits", false, false, stress.SiteUnguarded},
-	{"retries too", true, false, stress.SiteSound}, {"races too", false, true, stress.SiteRacy},
+// concluded returns the parts of the report that need no trace.
+func (s *simulation) concluded() *stress.Report {
+	h := &hunter{searches: []*search{s.search}, report: &stress.Report{Hunt: &stress.Hunt{}}}
+	h.concludeUnconfirmed()
+	h.concludeCoverage()
+	return h.report
 }
 
-// fakeSuite plays the models in order. With probability noise a spec fails by
-// itself, before or after its write, and a rival misses its cue. Any failure also
-// fails the next spec before its write.
-type fakeSuite struct {
-	seed  uint64
-	noise float64
-
-	mu     sync.Mutex
-	played map[string]uint64
-}
-
-func (s *fakeSuite) trial(_ context.Context, o order, enough func(*trace) bool) (*trace, error) {
-	targets := o.targets
-	// The draws depend on which trial this is, and not on how goroutines interleave.
-	s.mu.Lock()
-	key := fmt.Sprint(len(targets), targets[0].Path, targets[0].Mode)
-	s.played[key]++
-	random := rand.New(rand.NewPCG(s.seed, s.played[key]<<32|uint64(crc32.ChecksumIEEE([]byte(key)))))
-	s.mu.Unlock()
-	chance := func() bool { return random.Float64() < s.noise }
-
-	t, clock, broken := &trace{}, time.Now(), false
-	now := func() time.Time { clock = clock.Add(time.Millisecond); return clock }
-	for _, m := range models {
-		test, failure := gotest.Test{Name: m.name, Declared: "a_test.go:1"}, ""
-		t.events = append(t.events, gotest.Event{At: now(), Test: test, Begins: true})
-		write := func(mode string, code int) {
-			t.records = append(t.records, &fault.Record{
-				Start: now(), End: now(), Request: fault.Request{Verb: fault.Update, Name: m.name, Caller: fault.ByTest}, Frames: []fault.Frame{{At: m.name}}, Fault: mode, Code: code,
-			})
-		}
-		switch i := slices.IndexFunc(targets, func(t fault.Target) bool { return t.Path == m.name }); {
-		case broken:
-			failure = "cascade"
-		case chance():
-			failure = "flake before"
-		case i < 0:
-			write("", http.StatusOK)
-		case targets[i].Mode == fault.Race && (!m.canLose || chance()):
-			write(fault.Race, http.StatusOK)
-		case m.retries:
-			write(targets[i].Mode, http.StatusConflict)
-			write("", http.StatusOK)
-		default:
-			write(targets[i].Mode, http.StatusConflict)
-			failure = "conflict"
-		}
-		if failure == "" && chance() {
-			failure = "flake after"
-		}
-		end := gotest.Event{At: now(), Test: test, Failed: failure != ""}
-		if broken = end.Failed && failure != "cascade"; end.Failed {
-			end.Failure = &gotest.Failure{Test: test, Location: failure, Message: failure}
-		}
-		if t.events = append(t.events, end); enough(t) {
-			return t, nil
-		}
-	}
-	t.ended = true
-	return t, nil
-}
-
-// searchOf has controls that saw none of the noise.
-func searchOf(r runner) *search {
-	return &search{
-		suite: &suite{runner: r, stall: time.Hour, natural: func(gotest.Failure) stress.Rate { return stress.Rate{Runs: controls} }},
-		skip:  func(*path) bool { return false },
-	}
-}
-
-func verdicts(t *testing.T, seed uint64, noise float64) map[string]stress.SiteVerdict {
-	var paths []*path
-	for _, m := range models {
-		paths = append(paths, &path{key: m.name, write: &fault.Record{}, rivals: []string{"rival"}, near: &fault.Occurrence{Path: "create"}})
-	}
-	s := searchOf(&fakeSuite{seed: seed, noise: noise, played: map[string]uint64{}})
-	var mu sync.Mutex
-	got := map[string]stress.SiteVerdict{}
-	if err := s.run(t.Context(), paths, func(p *path, r ruling) {
-		mu.Lock()
-		defer mu.Unlock()
-		got[p.key] = r.verdict
-	}); err != nil {
-		t.Fatal(err)
-	}
-	return got
-}
-
-func TestSearchWithoutNoise(t *testing.T) {
-	got := verdicts(t, 0, 0)
-	for _, m := range models {
-		if got[m.name] != m.want {
-			t.Errorf("%q is %s, want %s", m.name, got[m.name], m.want)
-		}
-	}
-}
-
-func TestSearchWithNoise(t *testing.T) {
-	const seeds = 300
-	right := 0
-	for seed := range uint64(seeds) {
-		got := verdicts(t, seed, 0.05)
-		for _, m := range models {
-			switch got[m.name] {
-			case m.want:
-				right++
-			case stress.SiteRacy:
-				t.Errorf("seed %d: a false alarm for %q", seed, m.name)
-			case stress.SiteSound:
-				t.Errorf("seed %d: %q is called sound", seed, m.name)
+// TestErrorRates hunts suites in which two tests fail by chance, one of which also has a race.
+func TestErrorRates(t *testing.T) {
+	t.Parallel()
+	const suites = 300
+	for _, natural := range []float64{0.1, 0.3} {
+		falseFindings, found, exact, runs := 0, 0, 0, 0
+		for seed := range uint64(suites) {
+			race := racy("race", schedule.Faults[seed%3], int(seed/3%fakeThings))
+			race.natural = natural
+			chance := fake{name: "chance", natural: natural, write: &fakeWrite{retries: true, rival: "early"}}
+			s := simulate(seed, chance, fake{name: "sound"}, race)
+			runs += s.runs()
+			for _, finding := range s.findings() {
+				if !strings.HasPrefix(finding, "race "+race.sort) {
+					falseFindings++
+					continue
+				}
+				found++
+				if finding == fmt.Sprintf("race %s [kind%d]", race.sort, race.needs[0]) {
+					exact++
+				}
 			}
 		}
-	}
-	if all := seeds * len(models); right < all*95/100 {
-		t.Errorf("only %d verdicts of %d are right", right, all)
-	}
-}
-
-// impatientSuite's earlier spec times out whenever a rival is held.
-type impatientSuite struct {
-	fakeSuite
-	held atomic.Int32
-}
-
-func (s *impatientSuite) trial(ctx context.Context, o order, enough func(*trace) bool) (*trace, error) {
-	if o.targets[0].After == nil {
-		return s.fakeSuite.trial(ctx, o, enough)
-	}
-	s.held.Add(1)
-	return &trace{ended: true, events: []gotest.Event{{Failed: true, Failure: &gotest.Failure{Message: "Timed out after 3.000s."}}}}, nil
-}
-
-func TestHoldingThatHurtsIsTriedOnce(t *testing.T) {
-	suite := &impatientSuite{fakeSuite: fakeSuite{played: map[string]uint64{}}}
-	s := searchOf(suite)
-	p := &path{key: "races", write: &fault.Record{}, rivals: []string{"rival"}, near: &fault.Occurrence{Path: "near"}, far: &fault.Occurrence{Path: "far"}}
-	var got stress.SiteVerdict
-	if err := s.run(t.Context(), []*path{p}, func(_ *path, r ruling) { got = r.verdict }); err != nil || got != stress.SiteRacy || suite.held.Load() != 1 {
-		t.Errorf("%s after %d trials that held the rival; %v", got, suite.held.Load(), err)
-	}
-}
-
-func TestALaterConflictIsBlamedOnlyOnTheSameObject(t *testing.T) {
-	for name, want := range map[string]state{"same": failed, "other": coped} {
-		at := func(second int64) time.Time { return time.Unix(second, 0) }
-		write := func(second int64, test, name, mode string) *fault.Record {
-			return &fault.Record{Start: at(second), End: at(second), Request: fault.Request{Name: name, Caller: fault.ByTest}, TestFunc: test, Fault: mode, Code: http.StatusConflict}
-		}
-		later := gotest.Test{Name: "TestLater"}
-		run := &trace{
-			ended: true, records: []*fault.Record{write(1, "TestSwallows", "same", fault.Force), write(3, later.Name, name, "")},
-			events: []gotest.Event{
-				{At: at(2), Test: gotest.Test{Name: "TestSwallows"}},
-				{At: at(4), Test: later, Failed: true, Failure: &gotest.Failure{Test: later, Message: "the object has been modified; please apply your changes"}},
-			},
-		}
-		if got := searchOf(nil).judge(run, fault.Target{Mode: fault.Force}).state; got != want {
-			t.Errorf("on the %s object: %v, want %v", name, got, want)
+		t.Logf("natural rate %v, %d suites: %d false findings, %d races found, %d with exactly their cause, %d runs a suite", natural, suites, falseFindings, found, exact, runs/suites)
+		if 100*falseFindings >= suites || 100*found <= 95*suites {
+			t.Error("want under 1% false findings, and over 95% found")
 		}
 	}
+}
+
+func TestRunsFollowTheDeepestQuestion(t *testing.T) {
+	g := NewWithT(t)
+	var many []fake
+	for i := range 30 {
+		many = append(many, racy(fmt.Sprint("race", i), schedule.Faults[i%3], 0), fake{name: fmt.Sprint("sound", i)})
+	}
+	one, all := simulate(1, many[:2]...), simulate(1, many...)
+	g.Expect(all.findings()).To(HaveLen(30))
+	g.Expect(all.runs()).To(Equal(one.runs()))
+	g.Expect(one.runs()).To(BeNumerically("<=", 15))
+	g.Expect(simulate(1, many[1]).runs()).To(Equal(controls+2*len(schedule.Faults)), "a sound suite")
+}
+
+func TestWhatIsFound(t *testing.T) {
+	leftover := racy("victim", fault.LagWatch, 2)
+	leftover.earlier = true
+	silent := racy("silent", fault.SlowTest, 0)
+	silent.silent = true
+	inGroup := func(f fake, ordered bool) fake {
+		f.group, f.ordered = "g", ordered
+		return f
+	}
+	for name, c := range map[string]struct {
+		fakes []fake
+		want  []string
+	}{
+		"the last suspect": {[]fake{racy("a", fault.SlowController, 5)}, []string{"a slow-controller [kind5]"}},
+		"two things":       {[]fake{racy("a", fault.LagWatch, 1, 4)}, []string{"a watch-lag [kind1 kind4]"}},
+		"a leftover":       {[]fake{{name: "culprit"}, leftover}, []string{"victim watch-lag [kind2]"}},
+		"no message":       {[]fake{silent}, []string{"silent slow-test [kind0]"}},
+		"neighbours":       {[]fake{racy("a", fault.LagWatch, 0), racy("b", fault.LagWatch, 1)}, []string{"a watch-lag [kind0]", "b watch-lag [kind1]"}},
+		"behind a cascade": {
+			[]fake{inGroup(racy("a", fault.LagWatch, 0), false), inGroup(fake{name: "follows"}, false), inGroup(racy("b", fault.LagWatch, 0), false)},
+			[]string{"a watch-lag [kind0]", "b watch-lag [kind0]"},
+		},
+		"in an ordered container": {
+			[]fake{inGroup(racy("a", fault.LagWatch, 0), true), inGroup(racy("b", fault.LagWatch, 0), true)},
+			[]string{"a watch-lag [kind0]", "b watch-lag [kind0]"},
+		},
+		"cured by a slow controller": {[]fake{{name: "a", natural: 1, curedBy: fault.SlowController}}, []string{"a slow-test []"}},
+		"always failing":             {[]fake{{name: "a", natural: 1}, racy("b", fault.SlowTest, 0)}, []string{"b slow-test [kind0]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, s := NewWithT(t), simulate(1, c.fakes...)
+			g.Expect(s.findings()).To(ConsistOf(c.want))
+			g.Expect(s.concluded().Gaps).To(BeEmpty())
+			g.Expect(s.runs()).To(BeNumerically("<=", 30))
+		})
+	}
+}
+
+func TestVerdictsOnWrites(t *testing.T) {
+	for name, c := range map[string]struct {
+		write fakeWrite
+		want  stress.SiteVerdict
+	}{
+		"no retry":                       {fakeWrite{rival: "early", overlaps: true}, stress.SiteRacy},
+		"a retry":                        {fakeWrite{rival: "early", overlaps: true, retries: true, loses: 0.5}, stress.SiteSound},
+		"it waits for its rival":         {fakeWrite{rival: "early"}, stress.SiteUnguarded},
+		"no rival":                       {fakeWrite{rival: "never"}, stress.SiteNoRival},
+		"a rival on a timer":             {fakeWrite{rival: "late", overlaps: true}, stress.SiteRacy},
+		"a rival that wins only unaided": {fakeWrite{rival: "late", loses: 0.9}, stress.SiteRacy},
+		"it always loses":                {fakeWrite{rival: "early", loses: 1}, stress.SiteRacy},
+	} {
+		for seed := range uint64(10) {
+			s := simulate(seed, fake{name: "a", write: &c.write})
+			NewWithT(t).Expect(s.review.Sites).To(HaveExactElements(HaveField("Verdict", c.want)), name)
+			NewWithT(t).Expect(len(s.findings()) == 1).To(Equal(c.want == stress.SiteRacy), "%s: %v", name, s.findings())
+		}
+	}
+}
+
+func TestAWriteThatLostAllItsRetriesIsNotSound(t *testing.T) {
+	g, s := NewWithT(t), simulate(1, fake{name: "a", write: &fakeWrite{rival: "early", retries: true}})
+	g.Expect(s.review.Sites).To(HaveExactElements(HaveField("Verdict", stress.SiteSound)))
+	exhausted := s.outcome(fake{name: "a", write: &fakeWrite{loses: 1}}, fault.Order{}, nil)
+	exhausted.Writes[0].Retries = 4
+	s.history.Add(&evidence.Trial{Outcomes: []trace.Outcome{exhausted}})
+	g.Expect(s.reconsider()).To(Succeed())
+	g.Expect(s.review.Sites).To(HaveExactElements(And(HaveField("Verdict", stress.SiteUndecided), HaveField("Reason", ContainSubstring("nobody forced")))))
+}
+
+// Wherever a hunt ends, each failure that it has seen is in the report, and what is open is a gap.
+func TestNoFailureIsDropped(t *testing.T) {
+	g := NewWithT(t)
+	weak := racy("weak", fault.SlowController, 3)
+	weak.strength = 0.6
+	fakes := []fake{{name: "chance", natural: 0.1}, weak, {name: "follows", natural: 0.05}, racy("race", fault.LagWatch, 1)}
+	for seed := range uint64(60) {
+		s := simulateUpTo(controls+int(seed), seed, Config{Faults: Faults, MaxDelay: DefaultDelay}, fakes...)
+		r := s.concluded()
+		for _, seen := range s.failuresByMark() {
+			test := seen[0].Test
+			found := slices.ContainsFunc(s.findings(), func(f string) bool { return strings.HasPrefix(f, test+" ") })
+			listed := slices.ContainsFunc(r.Hunt.Unconfirmed, func(u stress.Unconfirmed) bool { return u.Test == test })
+			g.Expect(found || listed || seen[0].Trial.First).To(BeTrue(), "%s, with seed %d", test, seed)
+		}
+		if len(s.review.Questions) > 0 {
+			g.Expect(r.Gaps).NotTo(BeEmpty(), "seed %d", seed)
+		}
+	}
+}
+
+func TestCoverage(t *testing.T) {
+	g, r := NewWithT(t), simulate(1, fake{name: "reached"}, fake{name: "unit", idle: true}, fake{name: "skips", skips: true}).concluded()
+	g.Expect(r.Hunt.Coverage).To(HaveExactElements(
+		stress.Coverage{Package: "fakes", Test: "reached", Reached: schedule.Faults},
+		stress.Coverage{Package: "fakes", Test: "unit"},
+		stress.Coverage{Package: "fakes", Test: "skips", Missed: schedule.Faults, Reason: "the test didn't run to its end"}))
+	g.Expect(r.Gaps).To(ConsistOf(HaveSuffix("should have reached and didn't: 1")))
+	g.Expect(simulate(1, fake{name: "unit", idle: true}).runs()).To(Equal(controls))
+}
+
+func TestTheJournalIsAllTheState(t *testing.T) {
+	g, config := NewWithT(t), Config{Faults: Faults, MaxDelay: time.Second}
+	s := simulateUpTo(12, 1, config, racy("a", fault.LagWatch, 3), fake{name: "b", write: &fakeWrite{rival: "early", overlaps: true}})
+	var journal bytes.Buffer
+	for _, trial := range s.history.Trials {
+		g.Expect(json.NewEncoder(&journal).Encode(trial)).To(Succeed())
+	}
+	again := newSearch(config, s.pkg)
+	for lines := json.NewDecoder(&journal); lines.More(); {
+		var trial evidence.Trial
+		g.Expect(lines.Decode(&trial)).To(Succeed())
+		again.history.Add(&trial)
+	}
+	g.Expect(again.reconsider()).To(Succeed())
+	g.Expect(again.review.Questions).To(And(Not(BeEmpty()), Equal(s.review.Questions)))
 }

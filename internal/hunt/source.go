@@ -1,16 +1,14 @@
 package hunt
 
 import (
-	"fmt"
-	"hash/crc32"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
 )
 
 // source answers questions about the user's code.
@@ -50,6 +48,23 @@ func (s source) site(frames []fault.Frame) string {
 	return s.written(frames)[0].At
 }
 
+// siteOf is site for a call path.
+func (s source) siteOf(path string) string {
+	if path == trace.Outside {
+		return path
+	}
+	return s.site(framesOf(path))
+}
+
+func framesOf(path string) (frames []fault.Frame) {
+	for at := range strings.SplitSeq(path, fault.PathSeparator) {
+		if at != "" {
+			frames = append(frames, fault.Frame{At: at})
+		}
+	}
+	return frames
+}
+
 // caller returns the line that called the site's function, or "" if that is the
 // test itself or one of its function literals.
 func (s source) caller(frames []fault.Frame) string {
@@ -78,35 +93,13 @@ func (s source) ignored(frames []fault.Frame) (reason string, found bool) {
 	return "", false
 }
 
-// checksums has one for each line of some files, by file.
-type checksums map[string]string
-
-// checksumsOf covers the files that those call paths go through.
-func (s source) checksumsOf(paths ...string) checksums {
-	sums := checksums{}
-	for location := range strings.SplitSeq(strings.Join(paths, " < "), " < ") {
-		if file, _ := gotest.SplitLocation(location); file != "" {
-			sums[file] = s.checksums(file)
-		}
+// accepts reports whether the user has accepted an answer's failure, by a comment on its
+// line or on that of the write that it lost.
+func (s source) accepts(a evidence.Answer) bool {
+	lines := []fault.Frame{{At: a.Failure.Location}}
+	if lost, direct := a.Lost(); direct {
+		lines = append(lines, framesOf(lost.Path)...)
 	}
-	return sums
-}
-
-// checksums ignores indentation, which wrapping a line in a retry changes.
-func (s source) checksums(file string) string {
-	data, _ := os.ReadFile(filepath.Join(s.Dir, file)) // A file that is gone has no lines.
-	var sums strings.Builder
-	for line := range strings.Lines(string(data)) {
-		fmt.Fprintf(&sums, "%06x ", crc32.ChecksumIEEE([]byte(strings.TrimSpace(line)))>>8)
-	}
-	return sums.String()
-}
-
-func (c checksums) edited(src source) bool {
-	for file, sums := range c {
-		if src.checksums(file) != sums {
-			return true
-		}
-	}
-	return false
+	reason, _ := s.ignored(lines)
+	return reason != ""
 }

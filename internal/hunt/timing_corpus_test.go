@@ -1,10 +1,10 @@
 package hunt
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
-	"io"
+	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -13,79 +13,81 @@ import (
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
-	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/stress"
 )
 
-// onLine calls f when a line with that text is logged.
-type onLine struct {
-	text string
-	f    func()
-}
+// corpusDelay is three times as long as the corpus's flaky tests hope for.
+const corpusDelay = 1500 * time.Millisecond
 
-func (w onLine) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), w.text) {
-		w.f()
+// expectFindings compares a report's findings with the marks in those files.
+func (c corpus) expectFindings(r *stress.Report, files ...string) (byTest map[string]stress.Finding) {
+	rivals, want := c.marked("timing/operator_test.go", "rival:"), map[string]string{}
+	maps.Copy(rivals, c.marked("timing/reported_test.go", "rival:"))
+	for _, file := range files {
+		maps.Copy(want, c.marked(file, "want:"))
+		for _, text := range c.marked(file, "silent:") {
+			want["TestAssertsAfterTestify"] = text
+		}
 	}
-	return len(line), nil
+	got, byTest := map[string]string{}, map[string]stress.Finding{}
+	for _, f := range r.Findings {
+		var names []string
+		for _, rival := range f.Rivals {
+			names = append(names, rivals[rival])
+		}
+		head := fmt.Sprint(f.Fault, " ", f.Timing.Kinds, " ", names)
+		got[f.Site], byTest[f.Test] = head+"; "+f.Timing.Cause, f
+		for way := range strings.SplitSeq(want[f.Site], " | ") {
+			if wanted, words, _ := strings.Cut(way, "; "); wanted == head && strings.Contains(f.Timing.Cause, words) {
+				got[f.Site] = want[f.Site]
+			}
+		}
+		c.Expect(f.Timeline).To(ContainElement(HaveField("Delayed", true)))
+	}
+	c.Expect(got).To(Equal(want), "unconfirmed: %+v", r.Hunt.Unconfirmed)
+	return byTest
 }
 
 func TestTimingCorpus(t *testing.T) {
 	t.Parallel()
 	const file = "timing/timing_test.go"
 	c := newCorpus(t, "SERVER")
-	c.Packages = []string{"./timing"}
-	config := Config{Config: c.Config, Faults: Faults, MaxDelay: 1500 * time.Millisecond, Budget: time.Hour}
-	r, err := Run(t.Context(), config)
+	c.Packages = []string{"./timing", "./ginkgo1"}
+	lab := c.lab(t)
+	config := Config{Config: c.Config, Faults: Faults, MaxDelay: corpusDelay, Budget: time.Hour}
+	r, err := lab.hunt(config)
 	c.Expect(err).NotTo(HaveOccurred())
 
-	rivals, want := c.marked("timing/operator_test.go", "rival:"), c.marked(file, "want:")
-	got, findings := map[string]string{}, map[string]stress.Finding{}
-	for _, f := range r.Findings {
-		var names []string
-		for _, rival := range f.Rivals {
-			names = append(names, rivals[rival])
-		}
-		cause := f.Timing.Cause
-		if _, words, _ := strings.Cut(want[f.Site], "; "); words != "" && strings.Contains(cause, words) {
-			cause = words
-		}
-		got[f.Site], findings[f.Test] = fmt.Sprint(f.Fault, " ", f.Timing.Kinds, " ", names, "; ", cause), f
-		c.Expect(f.Timeline).To(ContainElement(HaveField("Delayed", true)))
-	}
-	c.Expect(got).To(Equal(want), "unconfirmed: %+v", r.Hunt.Unconfirmed)
-	c.Expect(r.Gaps).To(BeEmpty(), "%+v", r.Hunt.Delays)
+	findings := c.expectFindings(r, file, "timing/reported_test.go", "ginkgo1/ginkgo_test.go")
+	c.Expect(r.Gaps).To(BeEmpty(), "%+v", r.Hunt.Coverage)
+	c.Expect(r.Notes).NotTo(ContainElement(ContainSubstring("no hook")))
 	c.Expect(findings["TestControllerCountsFromItsCache"].Timing.OperatorBug).To(MatchRegexp(`created \d+ Secret objects, and at most \d+ with no delay`))
-	for _, u := range r.Hunt.Unconfirmed {
-		c.Expect(u.Message).NotTo(Or(ContainSubstring("gave up"), ContainSubstring("deadline")), "delays have piled up")
-	}
+	c.Expect(r.Hunt.Unconfirmed).NotTo(ContainElement(HaveField("Test", MatchRegexp("[Ww]aits|InTime"))), "a sound wait has timed out")
+	var sound []stress.Coverage
+	c.Expect(r.Hunt.Coverage).To(ContainElement(HaveField("Test", MatchRegexp("^TestWaits/|spec waits")), &sound))
+	c.Expect(sound).To(And(HaveLen(15), HaveEach(HaveField("Reached", HaveLen(3)))))
+	journal, err := os.ReadFile(filepath.Join(r.Dir, outdir.Trials))
+	c.Expect(strings.Count(string(journal), "\n"), err).To(Equal(2*controls + r.Hunt.Trials))
 
-	t.Run("each replays", func(t *testing.T) {
-		g := NewWithT(t)
-		listing, err := gotest.List(t.Context(), options(c.Config), c.Packages)
-		g.Expect(err).NotTo(HaveOccurred())
-		l, err := newLab(t.Context(), stress.Config{Campaign: r.Campaign, Log: io.Discard, Dir: c.Dir}, listing.Packages)
-		g.Expect(err).NotTo(HaveOccurred())
-		defer l.close()
-		l.Out = t.TempDir()
-		b, err := l.bench(t.Context(), listing.Packages[0])
-		g.Expect(err).NotTo(HaveOccurred())
-		const times = 10
-		results, err := sideBySide(t.Context(), times*len(r.Findings), func(ctx context.Context, i int) (Result, error) {
-			var recipe delayRecipe
-			f := r.Findings[i/times]
-			if err := json.Unmarshal(f.Recipe, &recipe); err != nil {
-				return Unknown, err
-			}
-			result, _, err := Replay{Report: r, Finding: f, Log: io.Discard}.replayDelay(ctx, b, recipe)
-			return result, err
-		})
-		g.Expect(err).NotTo(HaveOccurred())
-		for i, f := range r.Findings {
-			var reproduced []Result
-			g.Expect(results[i*times : (i+1)*times]).To(ContainElement(Reproduced, &reproduced))
-			g.Expect(len(reproduced)).To(BeNumerically(">=", times-1), f.Site)
+	// A replay needs no other test than its own, and the time would go on those.
+	only := func(test string) *stress.Report {
+		report := *r
+		report.Campaign.Args = []string{"-test.run=^" + test + "$"}
+		return &report
+	}
+	t.Run("each sort replays", func(t *testing.T) {
+		for _, test := range []string{"TestReadsTheCacheTooSoon", "TestAssertsAfterWait", "TestAssertsAfterTestify", "TestHopesToBeFirst", "TestReportedCreateIsRepeated"} {
+			NewWithT(t).Expect(lab.replay(only(test), findings[test])).To(Equal(Reproduced), test)
 		}
+	})
+
+	t.Run("a finding of the first release", func(t *testing.T) {
+		f := findings["TestReadsTheCacheTooSoon"]
+		f.Recipe = fmt.Appendf(nil, `{"delay": {"kind": "watch-lag", "length": %d, "scopes": [{"resource": "configmaps"}]},
+			"test": %q, "location": %q, "inside": true, "files": {}, "asserts": {%q: %q}}`,
+			corpusDelay, f.Test, f.Location, file, source{&gotest.Module{Dir: c.Dir}}.checksums(file))
+		NewWithT(t).Expect(lab.replay(r, f)).To(Equal(Reproduced))
 	})
 
 	t.Run("replay after an edit", func(t *testing.T) {
@@ -95,34 +97,45 @@ func TestTimingCorpus(t *testing.T) {
 		c.write(file, strings.NewReplacer(
 			"var sawIt bool\n", "var sawIt bool\n\n// Every line below has moved.\n",
 			"time.Sleep(hope)\n\tif sawIt", "eventually(t, func() bool { return has(cached, cm) })\n\tif sawIt",
-			"TestAssertsBeforeTheStatus", "TestRenamed",
+			"TestAssertsAfterWait", "TestRenamed",
 		).Replace(original))
-		ctx := instrument.Keeping(t.Context(), t.TempDir())
-		for test, want := range map[string]Result{"TestReadsTheCacheTooSoon": Survived, "TestHopesToBeFirst": Reproduced, "TestAssertsBeforeTheStatus": Unknown} {
-			result, why, err := Replay{Report: r, Finding: findings[test], Output: io.Discard, Log: io.Discard}.Run(ctx)
-			c.Expect(result, err).To(Equal(want), why)
+		edited := c.lab(t)
+		for test, want := range map[string]Result{"TestReadsTheCacheTooSoon": Survived, "TestHopesToBeFirst": Reproduced, "TestAssertsAfterWait": Unknown} {
+			c.Expect(edited.replay(only(test), findings[test])).To(Equal(want), test)
 		}
 	})
 
-	config.Args, config.Faults = []string{"-test.run=TestGinkgo"}, []string{fault.LagWatch}
-	ctx := instrument.Keeping(t.Context(), t.TempDir())
-	t.Run("far into a suite", func(t *testing.T) {
+	config.Packages, config.Args, config.Faults = []string{"./ginkgo1"}, nil, []string{fault.LagWatch}
+	t.Run("a long suite is run in parts", func(t *testing.T) {
 		config := config
-		config.far = time.Nanosecond
-		NewWithT(t).Expect(Run(ctx, config)).To(HaveField("Findings", And(HaveLen(2), HaveEach(HaveField("Recipe", ContainSubstring(`"-ginkgo.focus=in order"`))))))
+		config.long = time.Nanosecond
+		config.Packages, config.Args = []string{"./timing"}, []string{"-test.run=TestGinkgo", "-ginkgo.skip=another|Gomega|hand"}
+		NewWithT(t).Expect(lab.hunt(config)).To(HaveField("Findings", HaveExactElements(HaveField("Recipe", ContainSubstring(`"-ginkgo.focus=(in order reads one)$"`)))))
 	})
 	t.Run("out of budget in the controls", func(t *testing.T) {
 		config := config
 		config.Budget = time.Nanosecond
-		NewWithT(t).Expect(Run(ctx, config)).To(HaveField("Gaps", ConsistOf(ContainSubstring("ran out"))))
+		NewWithT(t).Expect(lab.hunt(config)).To(HaveField("Gaps", ConsistOf(ContainSubstring("ran out"))))
 	})
-	t.Run("ended before the trials", func(t *testing.T) {
-		g, config := NewWithT(t), config
-		ctx, cancel := context.WithCancelCause(ctx)
-		config.Log = onLine{"trials with delays", func() { cancel(errBudget) }}
-		r, err := Run(ctx, config)
-		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(r.Gaps).To(ConsistOf(ContainSubstring("ran out"), ContainSubstring("not finished: 2")))
-		g.Expect(r.Hunt.Delays).To(HaveEach(And(HaveField("Done", false), HaveField("When", HaveSuffix("events reach the cache 1500 ms late")))))
-	})
+}
+
+// BenchmarkReportedFlakes hunts four reported mechanisms and their sound twins, and then
+// gives a plain loop as many runs.
+func BenchmarkReportedFlakes(b *testing.B) {
+	c := newCorpus(b, "SERVER")
+	c.Packages, c.Args, c.Env = []string{"./timing"}, []string{"-test.run=TestReported"}, append(c.Env, "HOPE=200ms")
+	for b.Loop() {
+		hunt, err := Run(b.Context(), Config{Config: c.Config, Faults: Faults, MaxDelay: DefaultDelay})
+		c.Expect(err).NotTo(HaveOccurred())
+		c.expectFindings(hunt, "timing/reported_test.go")
+		config := c.Config
+		config.Runs = hunt.Runs + hunt.Hunt.Trials
+		loop, err := stress.Run(b.Context(), config)
+		c.Expect(err).NotTo(HaveOccurred())
+		b.ReportMetric(float64(config.Runs), "runs")
+		b.ReportMetric(hunt.Hunt.Seconds, "hunt-s")
+		b.ReportMetric(float64(len(hunt.Findings)), "findings")
+		b.ReportMetric(loop.Seconds, "loop-s")
+		b.ReportMetric(float64(len(loop.Groups)), "loop-failures")
+	}
 }

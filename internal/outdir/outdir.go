@@ -24,13 +24,15 @@ const (
 	Summary = "summary.md"
 	Journal = "runs.jsonl"
 	Runs    = "runs"
+	// Trials is a hunt's journal.
+	Trials = "trials.jsonl"
 
 	// claim marks a folder as flakekit's, and is locked while it is written.
 	claim = ".flakekit.lock"
 	stamp = "20060102-150405"
 )
 
-var contents = []string{JSON, HTML, JUnit, Summary, Journal, Runs}
+var contents = []string{JSON, HTML, JUnit, Summary, Journal, Trials, Runs}
 
 // Check fails if Claim would refuse dir because of what it holds.
 func Check(dir string) error {

@@ -25,7 +25,7 @@ var pageSource string
 
 var page = template.Must(template.New("report").Funcs(template.FuncMap{
 	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example,
-	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText,
+	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText, "unconfirmedLabel": unconfirmedLabel,
 	"details": details, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
 	"class":   func(status string) string { return strings.Fields(status)[0] },
 	"percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },

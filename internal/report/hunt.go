@@ -45,28 +45,67 @@ func coverage(h *stress.Hunt) string {
 
 func huntedConflicts(h *stress.Hunt) bool { return slices.Contains(h.Faults, "conflict") }
 
-// delayCoverage says how many of the planned timing trials were made.
+// delayCoverage says how many of the schedules have reached all their tests.
 func delayCoverage(h *stress.Hunt) string {
 	if len(h.Faults) == 1 && huntedConflicts(h) {
 		return ""
 	} else if len(h.Delays) == 0 {
-		return "no trials were planned"
+		return "no test has anything to delay"
 	}
-	return fmt.Sprintf("%d of %d planned trials finished", len(h.Delays)-len(unfinished(h)), len(h.Delays))
+	return fmt.Sprintf("%d of %d schedules finished", len(h.Delays)-len(unfinished(h)), len(h.Delays))
 }
 
-// huntCoverage is both coverages, as sentences.
+// testCoverage says how many tests the faults have reached.
+func testCoverage(h *stress.Hunt) string {
+	if len(h.Coverage) == 0 {
+		return ""
+	}
+	missed, untouched := len(missedTests(h)), len(untouchedTests(h))
+	text := fmt.Sprintf("%d of %d had every fault that applies", len(h.Coverage)-missed-untouched, len(h.Coverage))
+	if untouched > 0 {
+		text += fmt.Sprintf(", %d have nothing for the faults to act on", untouched)
+	}
+	if missed > 0 {
+		text += fmt.Sprintf(", %d were missed", missed)
+	}
+	return text
+}
+
+// missedTests describes each test that a fault should have reached and didn't.
+func missedTests(h *stress.Hunt) (lines []string) {
+	for _, c := range h.Coverage {
+		if len(c.Missed) > 0 {
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s, by %s: %s", c.Test, strings.Join(c.Missed, ", "), c.Reason), ": "))
+		}
+	}
+	return lines
+}
+
+// untouchedTests names those that no chosen fault applies to.
+func untouchedTests(h *stress.Hunt) (names []string) {
+	for _, c := range h.Coverage {
+		if len(c.Reached)+len(c.Missed) == 0 {
+			names = append(names, c.Test)
+		}
+	}
+	return names
+}
+
+// huntCoverage is all coverages, as sentences.
 func huntCoverage(h *stress.Hunt) (text string) {
 	if huntedConflicts(h) {
 		text = "Write sites: " + coverage(h) + ". "
 	}
 	if delays := delayCoverage(h); delays != "" {
-		text += "Delays: " + delays + "."
+		text += "Delays: " + delays + ". "
+	}
+	if tests := testCoverage(h); tests != "" {
+		text += "Tests: " + tests + "."
 	}
 	return strings.TrimSpace(text)
 }
 
-// unfinished describes each timing trial that was not begun, or not seen through.
+// unfinished describes each schedule that has not reached all its tests.
 func unfinished(h *stress.Hunt) (lines []string) {
 	for _, d := range h.Delays {
 		if !d.Done {
@@ -90,8 +129,23 @@ func abridged(lines []string, limit int) (shown []string) {
 }
 
 func unconfirmedText(u stress.Unconfirmed) string {
-	return fmt.Sprintf("%s failed when %s, but %s (%d of %d with the delay, %d of %d with none)",
-		cmp.Or(u.Location, u.Test), u.When, u.Reason, u.Failures, u.Trials, u.ControlFailures, u.Controls)
+	text := fmt.Sprintf("%s failed when %s, but %s", cmp.Or(u.Location, u.Test), u.When, u.Reason)
+	if u.Trials == 0 {
+		return fmt.Sprintf("%s (%d of %d with no fault)", text, u.ControlFailures, u.Controls)
+	}
+	return fmt.Sprintf("%s (%d of %d with the fault, %d of %d with none)", text, u.Failures, u.Trials, u.ControlFailures, u.Controls)
+}
+
+func unconfirmedLabel(u stress.Unconfirmed) string {
+	if u.Refuted {
+		return "refuted"
+	}
+	return "unconfirmed"
+}
+
+// ownFailures leaves out the failures that only ever followed another.
+func ownFailures(h *stress.Hunt) []stress.Unconfirmed {
+	return slices.DeleteFunc(slices.Clone(h.Unconfirmed), func(u stress.Unconfirmed) bool { return u.Follows != "" })
 }
 
 func replayCommand(r *stress.Report, f stress.Finding) string {
@@ -109,7 +163,11 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 			lines = append(lines, [2]string{"rival", strings.Join(f.Rivals, ", ")})
 		}
 		fails := fmt.Sprintf("%s (%d of %d with %d ms, %d of %d with no delay)", cmp.Or(f.Test, "the suite"), f.Failures, f.Trials, t.Millis, t.ControlFailures, t.Controls)
-		return append(append(lines, [2]string{"fails", fails}), end...)
+		lines = append(lines, [2]string{"fails", fails})
+		if t.Cure != "" {
+			lines = append(lines, [2]string{"passes", t.Cure})
+		}
+		return append(lines, end...)
 	}
 	for _, caller := range f.Callers {
 		lines = append(lines, [2]string{"from", caller})
@@ -171,8 +229,14 @@ func (t Terminal) hunt(r *stress.Report) {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", oneLine(string(s.Verdict)), oneLine(s.Site), oneLine(s.Reason))
 		}
 	}
-	for _, u := range r.Hunt.Unconfirmed {
-		fmt.Fprintf(table, "  unconfirmed\t%s\n", oneLine(unconfirmedText(u)))
+	for _, u := range ownFailures(r.Hunt) {
+		fmt.Fprintf(table, "  %s\t%s\n", unconfirmedLabel(u), oneLine(unconfirmedText(u)))
+	}
+	if n := len(r.Hunt.Unconfirmed) - len(ownFailures(r.Hunt)); n > 0 {
+		fmt.Fprintf(table, "  refuted\tfailures that came only after another, in the report: %d\n", n)
+	}
+	for _, line := range abridged(missedTests(r.Hunt), terminalTrials) {
+		fmt.Fprintf(table, "  missed\t%s\n", oneLine(line))
 	}
 	for _, line := range abridged(unfinished(r.Hunt), terminalTrials) {
 		fmt.Fprintf(table, "  unfinished\t%s\n", oneLine(line))
@@ -190,6 +254,7 @@ func (t Terminal) hunt(r *stress.Report) {
 		t.field("    ", "sites", coverage(r.Hunt))
 	}
 	t.field("    ", "delays", delayCoverage(r.Hunt))
+	t.field("    ", "tests", testCoverage(r.Hunt))
 	if r.FailedRuns > 0 {
 		t.field("    ", "but", fmt.Sprintf("%d of %d controls failed without any fault", r.FailedRuns, r.Runs))
 	}
@@ -201,15 +266,23 @@ func huntMarkdown(w io.Writer, r *stress.Report) {
 	for _, f := range first(r.Findings, markdownRows) {
 		fmt.Fprintf(w, "<pre>%s  %s</pre>\n\n", findingLabel(f), literal(findingText(r, f)))
 	}
-	for _, u := range first(r.Hunt.Unconfirmed, markdownRows) {
-		fmt.Fprintf(w, "<pre>unconfirmed: %s</pre>\n\n", literal(unconfirmedText(u)))
+	for _, u := range first(ownFailures(r.Hunt), markdownRows) {
+		fmt.Fprintf(w, "<pre>%s: %s</pre>\n\n", unconfirmedLabel(u), literal(unconfirmedText(u)))
 	}
-	if lines := abridged(unfinished(r.Hunt), markdownRows); len(lines) > 0 {
-		for i := range lines {
-			lines[i] = literal(lines[i])
-		}
-		fmt.Fprintf(w, "<details><summary>Unfinished trials</summary><pre>%s</pre></details>\n\n", strings.Join(lines, literal("\n")))
+	markdownList(w, "Unfinished schedules", unfinished(r.Hunt))
+	markdownList(w, "Tests that a fault missed", missedTests(r.Hunt))
+	markdownList(w, "Tests that the faults don't apply to", untouchedTests(r.Hunt))
+}
+
+func markdownList(w io.Writer, title string, lines []string) {
+	lines = abridged(lines, markdownRows)
+	if len(lines) == 0 {
+		return
 	}
+	for i := range lines {
+		lines[i] = literal(lines[i])
+	}
+	fmt.Fprintf(w, "<details><summary>%s</summary><pre>%s</pre></details>\n\n", title, strings.Join(lines, literal("\n")))
 }
 
 // addHunt gives each finding a case.

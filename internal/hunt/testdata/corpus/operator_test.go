@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // The servers are started once, by the test that hunts here, so trials are quick.
@@ -48,6 +49,19 @@ func (r reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resul
 	return ctrl.Result{}, r.Update(ctx, &cm) // rival: reconciler
 }
 
+// expirer writes one ConfigMap a while after it has appeared, unless it has gone.
+func expirer(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+	if req.Name == "expires" {
+		time.AfterFunc(2*time.Second, func() {
+			cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: req.Name}}
+			if k8s.Get(ctx, req.NamespacedName, cm) == nil {
+				_ = k8s.Patch(ctx, cm, client.RawPatch("application/merge-patch+json", []byte(`{"data":{"expired":"yes"}}`))) // rival: timer
+			}
+		})
+	}
+	return ctrl.Result{}, nil
+}
+
 func scheduler() {
 	for now := range time.Tick(300 * time.Millisecond) {
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "scheduled"}}
@@ -72,6 +86,7 @@ func TestMain(m *testing.M) {
 
 	mgr := must(ctrl.NewManager(cfg, ctrl.Options{Metrics: server.Options{BindAddress: "0"}, Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}}}))
 	must(0, ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(reconciler{mgr.GetClient(), "managed"}))
+	must(0, ctrl.NewControllerManagedBy(mgr).Named("expirer").For(&corev1.ConfigMap{}).Complete(reconcile.Func(expirer)))
 	go func() { must(0, mgr.Start(ctx)) }()
 	go scheduler()
 	waitUntilSeen(create(k8s, "first", "managed"))

@@ -55,6 +55,13 @@ func TestScheduler(t *testing.T) {
 	check(t, cm, k8s.Update(ctx, changed(cm))) // want: race with no retry; scheduler
 }
 
+// No run without a fault shows its rival.
+func TestRivalOnATimer(t *testing.T) {
+	cm := create(k8s, "expires", "expires")
+	defer k8s.Delete(ctx, cm)
+	check(t, cm, k8s.Update(ctx, changed(cm))) // want: race with no retry; timer
+}
+
 func helper(cm *corev1.ConfigMap) error {
 	return k8s.Update(ctx, changed(refetch(cm))) // want: race with no retry; reconciler
 }

@@ -3,6 +3,7 @@
 package timing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,11 +18,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // The flaky tests hope that this is long enough. It is on any machine, so that
 // they fail only under the hunt's delay, which is three times as long.
-const hope = 500 * time.Millisecond
+var hope = must(time.ParseDuration(cmp.Or(os.Getenv("HOPE"), "500ms")))
+
+// controllers has more reconcilers of ConfigMaps, by name.
+var controllers = map[string]reconcile.Reconciler{}
 
 var (
 	ctx          = context.Background()
@@ -96,6 +101,9 @@ func TestMain(m *testing.M) {
 	mgr := must(ctrl.NewManager(cfg, ctrl.Options{Metrics: server.Options{BindAddress: "0"}, Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}}}))
 	cached = mgr.GetClient()
 	must(0, ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(reconciler{}))
+	for name, r := range controllers {
+		must(0, ctrl.NewControllerManagedBy(mgr).Named(name).For(&corev1.ConfigMap{}).Complete(r))
+	}
 	must(mgr.GetCache().GetInformer(ctx, &corev1.Secret{}))
 	go func() { must(0, mgr.Start(ctx)) }()
 	for cm := ask("first", "nothing"); result(cm) == ""; {
@@ -114,15 +122,10 @@ func result(cm *corev1.ConfigMap) string {
 	return cm.Data["result"]
 }
 
-// sensible is a timeout that twelve of the hunt's delays in a row would overrun.
-const sensible = 14 * time.Second
-
 func eventually(t *testing.T, done func() bool) {
 	t.Helper()
-	for start := time.Now(); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > sensible {
-			t.Fatal("gave up")
-		}
+	if err := withGomega(done); err != nil {
+		t.Fatal(err)
 	}
 }
 

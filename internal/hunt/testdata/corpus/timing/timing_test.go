@@ -1,12 +1,14 @@
 //go:build corpus
 
 // Each line that a delay should fail is marked with the fault, the kinds that it
-// should be narrowed to, the rival, and words of the cause. No other may be found.
+// should be narrowed to, the rival, and words of the cause. Where
+// several faults can fail it, a bar comes between them. No other line may be found.
 package timing
 
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,13 +32,30 @@ func TestOnlyFollowsThatOne(t *testing.T) {
 	}
 }
 
-func TestAssertsBeforeTheStatus(t *testing.T) {
-	cm := ask("too-early", "secret")
-	defer finish(t, cm)
-	eventually(t, func() bool { return has(live, secret(cm.Name)) })
+// assertsBeforeTheStatus polls a cache, so only a hook can tell that it is waiting.
+func assertsBeforeTheStatus(t *testing.T, await waiter) (done bool) {
+	cm := ask(strings.ToLower(t.Name()), "secret")
+	t.Cleanup(func() { finish(t, cm) })
+	must(0, await(func() bool { return has(cached, secret(cm.Name)) }))
 	time.Sleep(hope)
-	if result(cm) != "done" {
-		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap too-early
+	return result(cm) == "done"
+}
+
+func TestAssertsAfterGomega(t *testing.T) {
+	if !assertsBeforeTheStatus(t, withGomega) {
+		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap
+	}
+}
+
+func TestAssertsAfterWait(t *testing.T) {
+	if !assertsBeforeTheStatus(t, withOldWait) {
+		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap
+	}
+}
+
+func TestAssertsAfterTestify(t *testing.T) {
+	if !assertsBeforeTheStatus(t, withTestifyCollect) {
+		t.Fail() // silent: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap
 	}
 }
 
@@ -45,7 +64,7 @@ func TestSleepsForTheController(t *testing.T) {
 	defer finish(t, cm)
 	time.Sleep(hope)
 	if !has(live, secret(cm.Name)) {
-		t.Fatal("no Secret") // want: slow-controller [Secret] [creates]; before the controller's create of Secret sleeps
+		t.Fatal("no Secret") // want: slow-controller [Secret] [creates]; before the controller's create of Secret sleeps | watch-lag [ConfigMap] []
 	}
 }
 
@@ -86,7 +105,18 @@ func TestSetsUpFirst(t *testing.T) {
 
 func TestWaitsForManyWrites(t *testing.T) { finish(t, ask("many", "many")) }
 
-func TestWaitsForManyReconciles(t *testing.T) { finish(t, ask("stages", "stages")) }
+func TestWaits(t *testing.T) {
+	soundWaits("plain-", func(name string, test func() error) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if err := test(); err != nil {
+				t.Fatal(err)
+			}
+		})
+	})
+}
+
+func TestSendsNothing(*testing.T) {}
 
 func TestWritesManyInTime(t *testing.T) {
 	ctx, cancel := context.WithTimeout(ctx, sensible)
@@ -99,6 +129,16 @@ func TestWritesManyInTime(t *testing.T) {
 }
 
 func TestGinkgo(t *testing.T) { ginkgo.RunSpecs(t, "timing") }
+
+var _ = ginkgo.Describe("a v2 spec", func() {
+	soundWaits("v2-", func(name string, test func() error) {
+		ginkgo.It("waits "+name, func() {
+			if err := test(); err != nil {
+				ginkgo.Fail(err.Error())
+			}
+		})
+	})
+})
 
 // A failure skips the rest of an ordered container, and so hides the second.
 var _ = ginkgo.Describe("in order", ginkgo.Ordered, func() {

@@ -1,0 +1,114 @@
+package fault
+
+import (
+	"net/http"
+	"strings"
+	"time"
+)
+
+// What a Record tells of, other than a request.
+const (
+	// Arrived is a watch event.
+	Arrived = "event"
+	// Held and Released are the two ends of a hold. A held event has no Arrived.
+	Held     = "hold"
+	Released = "release"
+	// Waited is a wait of the test's, from its start to its end.
+	Waited = "wait"
+	// Failed is the moment at which a test first failed.
+	Failed = "failure"
+)
+
+// How a target's write was made to conflict.
+const (
+	// Force is a competing write of the probe's own.
+	Force = "force"
+	// Race lets the real rival win, and changes nothing but timing.
+	Race = "race"
+)
+
+// PathSeparator comes between the lines of a call path.
+const PathSeparator = " < "
+
+// Frame is a line of the user's code, relative to the module's root.
+type Frame struct {
+	At   string `json:"at"`
+	Func string `json:"func"`
+}
+
+// Record is one line of a trace. It never holds a body or a credential.
+type Record struct {
+	// Package is set in the first record alone, which says that the hook is used.
+	Package string `json:"package,omitempty"`
+	// What is empty for a request, and for a rule's fault.
+	What string `json:"what,omitempty"`
+
+	Start  time.Time `json:"start"`
+	End    time.Time `json:"end"`
+	Server string    `json:"server,omitempty"`
+	Request
+	Frames []Frame `json:"frames,omitempty"` // innermost first
+	// During is the spec, Go test or subtest that was running. It is empty outside
+	// them, and for a controller while several Go tests run at once.
+	During string `json:"during,omitempty"`
+	// Goroutine is known for a test's requests. Detached says that the test started it.
+	Goroutine int  `json:"goroutine,omitempty"`
+	Detached  bool `json:"detached,omitempty"`
+	N         int  `json:"n,omitempty"` // as in Target
+	// Looped is set for a test's request inside a wait or client-go's retry.
+	Looped bool `json:"looped,omitempty"`
+
+	Lock    string `json:"lock,omitempty"` // the resourceVersion that a write insists on
+	Code    int    `json:"code,omitempty"` // 0 if there was no response
+	Kind    string `json:"kind,omitempty"`
+	UID     string `json:"uid,omitempty"`
+	Version string `json:"version,omitempty"`
+
+	// Holdable is the sort of Order that could hold this.
+	Holdable string `json:"holdable,omitempty"`
+	// Fault is Force or Race for a target's write, the sort of a hold, or a rule's fault
+	// in a record of its own. Refused says why it could not be applied.
+	Fault   string `json:"fault,omitempty"`
+	Refused string `json:"refused,omitempty"`
+	Rule    int    `json:"rule,omitempty"` // its place in Plan.Rules, from 1
+
+	// Hold is a number that the two ends of a hold share.
+	Hold int `json:"hold,omitempty"`
+	// Stall, in a release, is the stall that a busy machine would need for the same effect.
+	Stall time.Duration `json:"stall,omitempty"`
+	// Overtaken, in a release, is when the test last went on without the held thing.
+	Overtaken *time.Time `json:"overtaken,omitempty"`
+	// Cut is set for a wait that was ended before its timeout, as it looked hopeless.
+	Cut bool `json:"cut,omitempty"`
+}
+
+// IsRequest reports whether r tells of a request that was sent.
+func (r *Record) IsRequest() bool { return r.What == "" && r.Rule == 0 && r.Verb != "" }
+
+// Path identifies the chain of calls that made the request.
+func (r *Record) Path() string {
+	lines := make([]string, len(r.Frames))
+	for i, f := range r.Frames {
+		lines[i] = f.At
+	}
+	return strings.Join(lines, PathSeparator)
+}
+
+// Scope returns the scope that r is in.
+func (r *Record) Scope() Scope {
+	if r.Verb == Watch {
+		return Scope{Resource: r.Qualified()}
+	}
+	return Scope{r.Qualified(), r.Path()}
+}
+
+// Succeeded reports whether the server did as r asked.
+func (r *Record) Succeeded() bool {
+	return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices
+}
+
+// Modifies reports whether r changes an object that exists, if it succeeds.
+func (r Request) Modifies() bool { return r.Verb == Update || r.Verb == Patch || r.Verb == Apply }
+
+// Reads reports whether r changes nothing.
+func (r Request) Reads() bool { return r.Verb == Get || r.Verb == List || r.Verb == Watch }

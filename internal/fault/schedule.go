@@ -1,0 +1,268 @@
+package fault
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	schedulerTick = 2 * time.Millisecond
+	// requestCost is what one request adds to a stall. Its real time says more about
+	// this machine's load than about the stall that a quick machine would need.
+	requestCost = 3 * time.Millisecond
+	// slowRequest is how much of a test's request is put down to load.
+	slowRequest = 250 * time.Millisecond
+	// longestStepping bounds the time for which one wait is stepped through, if that
+	// time can be given back to its deadline.
+	longestStepping = 3 * time.Second
+	// longestHold, on top of the order's stall, ends a hold whatever else happens.
+	longestHold = 5 * time.Second
+	// betweenTests is how long the next test is waited for, to inherit what the last one left held.
+	betweenTests = 100 * time.Millisecond
+)
+
+// scheduler carries out orders. It holds everything of one sort, and releases one
+// thing at a time, when the test is waiting and nothing else moves.
+//
+// Two limits keep it to what a busy machine can do. No thing is held for more than the
+// order's stall, on a clock that leaves out the time spent stepping. And no stretch of
+// the test is delayed by more than its allowance, however many things come in a row.
+type scheduler struct {
+	orders     map[string]Order
+	usualWaits map[string]time.Duration
+	now        func() time.Time
+	running    func() string // the test
+	write      func(*Record)
+
+	mu        sync.Mutex
+	test      string
+	lastSeen  time.Time // when that test was last running
+	order     Order
+	failed    bool // this test has
+	anyFailed bool
+	suspended int // the number of targets that wait for their rival
+	pauses    map[Scope]int
+
+	ticked time.Time
+	clock  time.Duration
+	held   []*hold // oldest first
+	holds  int
+	// lingering is the hold that is kept though the test waits for it, and lingered has the
+	// scopes that have had their turn at that in this test.
+	lingering *hold
+	lingered  map[Scope]bool
+	traffic   traffic
+	waits     []*wait // outermost first
+	stretch   stretch
+	seen      map[Scope]bool // the test's requests, with their verbs for resources
+}
+
+// hold is an event or a write that may not go on yet.
+type hold struct {
+	record   Record
+	rank     uint32
+	clock    time.Duration // at its start
+	writes   int           // how many had been sent by then
+	released chan struct{}
+}
+
+// stretch is the time since the test last did something new.
+type stretch struct {
+	delayed time.Duration // for which something was held
+	// polled is when a hand-written loop first polled after the last release.
+	polled time.Time
+}
+
+func newScheduler(plan Plan, now func() time.Time, running func() string, write func(*Record)) *scheduler {
+	return &scheduler{
+		orders: plan.Orders, usualWaits: plan.UsualWaits, now: now, running: running, write: write, order: plan.Orders[""],
+		pauses: map[Scope]int{}, seen: map[Scope]bool{}, lingered: map[Scope]bool{},
+		traffic: traffic{watched: map[Scope]int{}, watchers: map[string]int{}, echoed: map[string]time.Time{}, awaited: map[string]time.Time{}},
+	}
+}
+
+func (s *scheduler) run() {
+	for range time.Tick(schedulerTick) {
+		s.tick()
+	}
+}
+
+// lock brings the clock and the running test up to date, and returns the time.
+func (s *scheduler) lock() time.Time {
+	s.mu.Lock()
+	now := s.now()
+	if len(s.held) > 0 {
+		s.charge(now, now.Sub(s.ticked))
+	}
+	s.ticked = now
+	s.follow(now)
+	return now
+}
+
+// charge accounts for a time during which something was held.
+func (s *scheduler) charge(now time.Time, elapsed time.Duration) {
+	w := s.stepped()
+	// A wait's first lingering is a real stall, which a timeout must have room for.
+	if w != nil && (s.lingering == nil || w.lingerings > 1) {
+		s.giveBack(elapsed)
+	}
+	switch {
+	case w != nil && s.lingering != nil:
+		s.stretch.delayed += elapsed
+		s.clock += elapsed
+	case w != nil && w.asleep():
+		s.stretch.delayed += elapsed
+	case now.Sub(s.traffic.testSent) < slowRequest:
+		if w != nil {
+			s.stretch.delayed += elapsed
+		}
+	default:
+		s.stretch.delayed += elapsed
+		s.clock += elapsed
+	}
+}
+
+// follow takes up the order of the test that is running now.
+func (s *scheduler) follow(now time.Time) {
+	test := s.running()
+	between := test != s.test && (test == "" || strings.HasPrefix(s.test, test+"/"))
+	if between && len(s.held) > 0 && now.Sub(s.lastSeen) < betweenTests {
+		return
+	}
+	s.lastSeen = now
+	if test == s.test {
+		return
+	}
+	next := s.orders[test]
+	if !next.Inherits || next.Hold != s.order.Hold {
+		s.releaseAll(now)
+	}
+	s.test = test
+	s.order = next
+	s.failed = false
+	s.pauses = map[Scope]int{}
+	s.seen = map[Scope]bool{}
+	s.lingered = map[Scope]bool{}
+	s.goOn(now)
+}
+
+// goOn begins a new stretch: the test has done something new.
+func (s *scheduler) goOn(now time.Time) {
+	s.stretch = stretch{}
+	s.lingering = nil
+	s.overtake(now)
+}
+
+func (s *scheduler) overtake(now time.Time) {
+	for _, h := range s.held {
+		h.record.Overtaken, h.record.Stall = &now, s.clock-h.clock
+	}
+}
+
+// fail ends the faults for the running test, so that it cleans up in peace.
+func (s *scheduler) fail() {
+	now := s.lock()
+	defer s.mu.Unlock()
+	if s.failed {
+		return
+	}
+	s.failed, s.anyFailed = true, true
+	s.write(&Record{What: Failed, Start: now, End: now, During: s.test})
+	s.overtake(now)
+	s.releaseAll(now)
+}
+
+// allowance is how long the present stretch may be delayed.
+func (s *scheduler) allowance() time.Duration {
+	w := s.stepped()
+	switch {
+	case s.order.Unstepped:
+		return 2 * s.order.Stall
+	case w == nil:
+		return s.order.Stall
+	case w.sort == movable:
+		return max(10*s.order.Stall, longestStepping)
+	}
+	return max(s.order.Stall, min(w.limit/10, longestStepping))
+}
+
+// wants reports whether the order applies to r, and with which rank.
+func (s *scheduler) wants(r *Record) (rank uint32, wanted bool) {
+	if r.Holdable == "" || r.Holdable != s.order.Hold || s.failed || s.suspended > 0 {
+		return 0, false
+	}
+	return s.order.Rank(r.Scope())
+}
+
+// tryHold returns a channel that is closed when r may go on, or nil if it isn't held.
+func (s *scheduler) tryHold(now time.Time, r *Record) <-chan struct{} {
+	rank, wanted := s.wants(r)
+	if !wanted || s.stretch.delayed >= s.allowance() {
+		return nil
+	}
+	if s.lingering != nil && s.lingering.record.Scope() != r.Scope() {
+		s.lingering.record.Stall = s.clock - s.lingering.clock
+		s.lingering = nil
+	}
+	if len(s.held) == 0 || s.lingering == nil && s.alone() && s.lingered[s.held[0].record.Scope()] {
+		s.traffic.stepped = now
+		for _, w := range s.waits {
+			w.upToDate = false
+		}
+	}
+	h := &hold{record: s.begin(now, r), rank: rank, clock: s.clock, writes: s.traffic.writes, released: make(chan struct{})}
+	s.held = append(s.held, h)
+	return h.released
+}
+
+// begin records the start of a hold, since the run may end before the hold does.
+func (s *scheduler) begin(now time.Time, r *Record) Record {
+	s.holds++
+	record := Record{What: Held, Hold: s.holds, Start: now, End: now, Server: r.Server, Request: r.Request, Frames: r.Frames, During: s.test, Holdable: r.Holdable, Fault: r.Holdable}
+	s.write(&record)
+	return record
+}
+
+func (s *scheduler) end(now time.Time, held Record) {
+	s.write(&Record{What: Released, Hold: held.Hold, Start: held.Start, End: now, During: s.test, Stall: held.Stall, Overtaken: held.Overtaken})
+}
+
+func (s *scheduler) release(now time.Time, h *hold) {
+	s.held = slices.DeleteFunc(s.held, func(other *hold) bool { return other == h })
+	if h == s.lingering {
+		s.lingering = nil
+		h.record.Stall = s.clock - h.clock
+	}
+	if h.record.Overtaken == nil {
+		h.record.Stall = s.clock - h.clock
+	}
+	s.end(now, h.record)
+	s.traffic.moved, s.traffic.stepped = now, now
+	s.stretch.polled = time.Time{}
+	for _, w := range s.waits {
+		w.upToDate, w.owedPoll = false, true
+	}
+	close(h.released)
+}
+
+func (s *scheduler) releaseAll(now time.Time) {
+	for len(s.held) > 0 {
+		s.release(now, s.held[0])
+	}
+}
+
+// suspend releases everything, and holds nothing until resume is called.
+func (s *scheduler) suspend() (resume func()) {
+	began := s.lock()
+	defer s.mu.Unlock()
+	s.suspended++
+	s.releaseAll(began)
+	return func() {
+		now := s.lock()
+		defer s.mu.Unlock()
+		s.suspended--
+		s.giveBack(now.Sub(began))
+	}
+}

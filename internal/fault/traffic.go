@@ -1,0 +1,173 @@
+package fault
+
+import (
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// quiet is how long nothing must have moved for a step to be over.
+	quiet     = 12 * time.Millisecond
+	longQuiet = 40 * time.Millisecond
+	// longestStep ends a step beside a controller that never rests.
+	longestStep = 250 * time.Millisecond
+	// longestEcho is how long a write's watch event is waited for.
+	longestEcho = 150 * time.Millisecond
+)
+
+// traffic knows whether anything is moving.
+type traffic struct {
+	// computing reports whether another goroutine has work to do. It may be nil.
+	computing func() bool
+
+	inFlight int
+	writes   int       // sent so far
+	moved    time.Time // when a write, an event or a controller's read last came through
+	changed  time.Time // when a write last landed
+	stepped  time.Time // when a step last began
+	testSent time.Time // zero unless the test is in a request that isn't a poll
+
+	watched  map[Scope]int        // unfiltered watches, by resource and with the namespace for a path
+	watchers map[string]int       // all of the controllers' watches, by resource
+	echoed   map[string]time.Time // the last event, by resource
+	awaited  map[string]time.Time // the write whose event hasn't come yet, by resource
+}
+
+func (t *traffic) settled(now time.Time, calm time.Duration) bool {
+	if now.Sub(t.stepped) >= longestStep+calm {
+		return true
+	}
+	for resource, written := range t.awaited {
+		if now.Sub(written) < longestEcho {
+			return false
+		}
+		delete(t.awaited, resource)
+	}
+	return t.inFlight == 0 && now.Sub(t.moved) >= calm && (t.computing == nil || !t.computing())
+}
+
+// computing asks the runtime, which tells from Go 1.26 on. A controller may be slow
+// to react on a loaded machine, and silence alone would take it for done.
+func computing() bool {
+	samples := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(samples)
+	if samples[0].Value.Kind() != metrics.KindUint64 {
+		return false
+	}
+	return samples[0].Value.Uint64()+samples[1].Value.Uint64() > 1
+}
+
+// admit is called before a request is sent, and returns when it may be.
+func (s *scheduler) admit(r *Record, retrying bool, cancel <-chan struct{}) (poll bool) {
+	now := s.lock()
+	if r.Caller == ByTest && !r.Detached {
+		poll = s.noteTestRequest(now, r, retrying)
+	}
+	var released <-chan struct{}
+	if r.Holdable == SlowController {
+		released = s.tryHold(now, r)
+	}
+	if released != nil {
+		s.traffic.moved = now
+		s.mu.Unlock()
+		select {
+		case <-released:
+		case <-cancel:
+		}
+		s.lock()
+	}
+	defer s.mu.Unlock()
+	s.traffic.inFlight++
+	if !r.Reads() {
+		s.traffic.writes++
+	}
+	return poll
+}
+
+// noteTestRequest reports whether r is the poll of a hand-written loop: one that the
+// test has sent before, outside any wait that a hook knows of.
+func (s *scheduler) noteTestRequest(now time.Time, r *Record, retrying bool) (poll bool) {
+	r.Looped = retrying || len(s.waits) > 0
+	for _, w := range s.waits {
+		w.read, w.wrote = w.read || r.Reads(), w.wrote || !r.Reads()
+	}
+	// The name is left out, as one poll may deal with each object that has appeared.
+	key := Scope{r.Verb + " " + r.Qualified(), r.Path()}
+	repeated := s.seen[key]
+	s.seen[key] = true
+	switch {
+	case len(s.waits) > 0:
+		if !r.Reads() {
+			s.overtake(now)
+		}
+		if s.stepped() != nil {
+			s.traffic.testSent = now
+		}
+		return false
+	case !repeated:
+		s.goOn(now)
+		s.traffic.testSent = now
+	}
+	return repeated && !retrying && !s.order.Unstepped
+}
+
+// done is called when a request that admit let through has its answer.
+func (s *scheduler) done(r *Record, poll bool) {
+	now := s.lock()
+	defer s.mu.Unlock()
+	t := &s.traffic
+	t.inFlight--
+	if r.Caller == ByTest && !r.Detached {
+		t.testSent = time.Time{}
+	}
+	if r.Caller != ByTest || !r.Reads() {
+		t.moved = now
+	}
+	if !r.Reads() || r.Caller == ByTest && !poll && len(s.waits) == 0 {
+		s.clock += requestCost
+	}
+	wrote := !r.Reads() && r.Succeeded()
+	if poll && !wrote && s.stretch.polled.IsZero() {
+		s.stretch.polled, t.stepped = now, now
+	}
+	if !wrote || r.Lock != "" && r.Version == r.Lock {
+		return
+	}
+	t.changed = now
+	resource := r.Qualified()
+	if t.watched[Scope{Resource: resource}]+t.watched[Scope{resource, r.Namespace}] > 0 && t.echoed[resource].Before(r.Start) {
+		t.awaited[resource] = now
+	}
+}
+
+// watching counts a controller's watch in, with 1, or out, with -1.
+func (s *scheduler) watching(x *exchange, change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.traffic.watchers[x.Qualified()] += change
+	if query := x.http.URL.Query(); query.Get("labelSelector")+query.Get("fieldSelector") == "" {
+		s.traffic.watched[Scope{x.Qualified(), x.Namespace}] += change
+	}
+}
+
+// arrive takes a watch event. It returns as tryHold does.
+func (s *scheduler) arrive(r *Record) <-chan struct{} {
+	now := s.lock()
+	defer s.mu.Unlock()
+	s.traffic.moved, s.traffic.echoed[r.Qualified()] = now, now
+	delete(s.traffic.awaited, r.Qualified())
+	released := s.tryHold(now, r)
+	if released != nil {
+		return released
+	}
+	r.What, r.During = Arrived, s.running()
+	r.Start, r.End = now, now
+	s.write(r)
+	return nil
+}
+
+func (s *scheduler) isWatched(resource string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.traffic.watchers[resource] > 0
+}

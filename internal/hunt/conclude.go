@@ -1,0 +1,255 @@
+package hunt
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/sandbox"
+	"github.com/flakekit/flakekit/internal/trace"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// conclude completes the report, and drops the folders that it doesn't point to.
+func (h *hunter) conclude() error {
+	r := h.report
+	r.Hunt.Trials = h.finished
+	if h.outOfBudget {
+		r.Gaps = append(r.Gaps, h.budget.gap())
+	}
+	if err := h.concludeSites(); err != nil {
+		return err
+	}
+	if err := h.concludeTimings(); err != nil {
+		return err
+	}
+	h.concludeUnconfirmed()
+	h.concludeCoverage()
+	contested := false
+	for _, s := range h.searches {
+		contested = h.checkReach(s) || contested
+	}
+	if r.FailedRuns > 0 && slices.ContainsFunc(r.Tests, func(t stress.Test) bool { return t.Failures == t.Runs && len(t.Kinds) > 0 }) {
+		r.Notes = append(r.Notes, "some tests failed in every control, so whatever lies behind those failures was not seen")
+	}
+	if r.Hunt.Trials == 0 && !contested {
+		r.Notes = append(r.Notes, "no fault was tried: no controller was seen beside these tests, for them to race with. A Reconcile that a test calls is its own sequence")
+	}
+	h.dropFolders()
+	return nil
+}
+
+// checkReach adds a gap if the engine can't get at a package's controllers. It reports
+// whether the controls show anyone at work but the tests.
+func (h *hunter) checkReach(s *search) (contested bool) {
+	r, name, requests := h.report, s.pkg.ImportPath, slices.Concat(s.controls...)
+	if s.pkg.Envtest && len(requests) == 0 && len(s.history.Tests()) > 1 {
+		r.Gaps = append(r.Gaps, "the hook saw no request from "+name+", which uses envtest")
+	}
+	if i := slices.IndexFunc(requests, func(r *fault.Record) bool { return r.Refused != "" }); i >= 0 {
+		r.Gaps = append(r.Gaps, "some requests of "+name+" get no fault: "+requests[i].Refused)
+	}
+	if s.contested() {
+		return true
+	}
+	outside := slices.ContainsFunc(s.controls, func(control []*fault.Record) bool { return trace.NewObjects(control).ChangedFromOutside() })
+	outside = outside || len(requests) > 0 && h.config.UseCluster
+	if outside && slices.ContainsFunc(h.config.Faults, func(f string) bool { return f != Conflict }) {
+		r.Gaps = append(r.Gaps, "the controllers of "+name+" seem to run in another process, where they can't be delayed; --faults conflict needs no delays")
+	}
+	return outside
+}
+
+// contested reports whether the controls show a controller in the tests' process.
+func (s *search) contested() bool {
+	return slices.ContainsFunc(s.controls, func(control []*fault.Record) bool {
+		return slices.ContainsFunc(control, func(r *fault.Record) bool { return r.Caller != fault.ByTest && r.Resource != "" })
+	})
+}
+
+func (h *hunter) traceOf(a evidence.Answer) (*trace.Run, error) {
+	return readTrace(filepath.Join(h.report.Dir, a.Trial.Folder, instrument.TraceFile))
+}
+
+func logOf(a evidence.Answer) string { return path.Join(a.Trial.Folder, outdir.LogName) }
+
+// place returns the best that is known of where an answer's test failed.
+func place(a evidence.Answer) string {
+	return cmp.Or(a.Failure.Location, a.Failure.Test.Declared, a.Test, a.Trial.Package)
+}
+
+func compareSites(a, b string) int {
+	fileA, lineA := gotest.SplitLocation(a)
+	fileB, lineB := gotest.SplitLocation(b)
+	return cmp.Or(strings.Compare(fileA, fileB), lineA-lineB)
+}
+
+// A line takes the gravest verdict among its call paths.
+var gravity = []stress.SiteVerdict{stress.SiteRacy, stress.SiteUndecided, stress.SiteUnguarded, stress.SiteSound, stress.SiteNoRival, stress.SiteIgnored}
+
+// judged is the verdict on a call path, and where that is.
+type judged struct {
+	evidence.Site
+	search *search
+	line   string
+}
+
+// concludeSites turns the verdicts on call paths into the report's sites, and their findings.
+func (h *hunter) concludeSites() error {
+	var all []judged
+	for _, s := range h.searches {
+		for _, site := range s.review.Sites {
+			all = append(all, judged{site, s, s.siteOf(site.Path)})
+			if reason, found := s.ignored(framesOf(site.Path)); found && reason == "" {
+				h.report.Notes = add(h.report.Notes, "the //flakekit:ignore for "+s.siteOf(site.Path)+" doesn't count, as it gives no reason")
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b judged) int {
+		return cmp.Or(strings.Compare(a.search.Path, b.search.Path), compareSites(a.line, b.line), slices.Index(gravity, a.Verdict)-slices.Index(gravity, b.Verdict))
+	})
+	undecided := 0
+	for len(all) > 0 {
+		n := slices.IndexFunc(all, func(j judged) bool { return j.line != all[0].line || j.search.Module != all[0].search.Module })
+		if n < 0 {
+			n = len(all)
+		}
+		if err := h.addSite(all[:n]); err != nil {
+			return err
+		}
+		if all[0].Verdict == stress.SiteUndecided && slices.ContainsFunc(all[:n], judged.unexplained) {
+			undecided++
+		}
+		all = all[n:]
+	}
+	if undecided > 0 {
+		h.report.Gaps = append(h.report.Gaps, fmt.Sprintf("sites undecided: %d", undecided))
+	}
+	return nil
+}
+
+// unexplained reports whether a path is undecided, and no finding accounts for the 409 that made it so.
+func (j judged) unexplained() bool {
+	return j.Verdict == stress.SiteUndecided && !slices.ContainsFunc(j.search.review.Cases, func(c evidence.Case) bool {
+		return c.Verdict == evidence.Confirmed && j.Lost != nil && c.Seen.Mark() == *j.Lost
+	})
+}
+
+// addSite takes the verdicts of one line's paths, gravest first.
+func (h *hunter) addSite(paths []judged) error {
+	r, worst := h.report, paths[0]
+	site := stress.Site{Package: worst.search.pkg.ImportPath, Site: worst.line, Verdict: worst.Verdict, Reason: worst.Reason, Rivals: []string{}}
+	var callers []string
+	var finding *stress.Finding
+	for _, j := range paths {
+		for _, rival := range j.Rivals {
+			site.Rivals = add(site.Rivals, j.search.siteOf(rival))
+		}
+		proof := slices.IndexFunc(j.search.review.Cases, func(c evidence.Case) bool { return c.Path == j.Path && c.Verdict == evidence.Confirmed })
+		if caller := j.search.callerOf(j.Path); caller != "" && (proof >= 0 || slices.Index(gravity, j.Verdict) < slices.Index(gravity, stress.SiteSound)) {
+			callers = add(callers, caller)
+		}
+		if proof < 0 || finding != nil {
+			continue
+		}
+		f, err := h.conflictFinding(j.search, j.search.review.Cases[proof])
+		if err != nil {
+			return err
+		}
+		finding = &f
+	}
+	r.Hunt.Sites = append(r.Hunt.Sites, site)
+	if finding == nil {
+		return nil
+	}
+	if len(finding.Rivals) == 0 {
+		finding.Rivals = site.Rivals
+	}
+	finding.ID, finding.Callers = "c"+strconv.Itoa(len(r.Findings)+1), callers
+	r.Findings = append(r.Findings, *finding)
+	return nil
+}
+
+// callerOf is caller for a call path of the controls'.
+func (s *search) callerOf(path string) string {
+	site := framesOf(path)[0].At
+	for _, control := range s.controls {
+		if i := slices.IndexFunc(control, func(r *fault.Record) bool {
+			return r.Lock != "" && len(r.Frames) > 0 && r.Frames[0].At == site && r.Path() == path
+		}); i >= 0 {
+			return s.caller(control[i].Frames)
+		}
+	}
+	return ""
+}
+
+// concludeTimings adds the timing findings, those that need the least delay first.
+func (h *hunter) concludeTimings() error {
+	r := h.report
+	var findings []stress.Finding
+	for _, s := range h.searches {
+		words := newNarrator(s)
+		var blamed []string
+		for _, c := range s.review.Cases {
+			if c.Verdict != evidence.Confirmed || c.Question.Fault == Conflict {
+				continue
+			}
+			f, err := h.timingFinding(words, c)
+			if err != nil {
+				return err
+			}
+			findings = append(findings, f)
+			if f.Timing.OperatorBug != "" {
+				blamed = append(blamed, f.Rivals...)
+			}
+		}
+		for _, surplus := range s.surpluses {
+			if line := s.site(surplus.Frames); !slices.Contains(blamed, line) {
+				blamed = append(blamed, line)
+				r.Notes = append(r.Notes, "this may be an operator bug, though no finding shows it: while watch events came late, "+words.describe(surplus))
+			}
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b stress.Finding) int {
+		return cmp.Or(cmp.Compare(a.Timing.LeastMillis, b.Timing.LeastMillis), compareSites(a.Site, b.Site))
+	})
+	for i, f := range findings {
+		f.ID = "t" + strconv.Itoa(i+1)
+		r.Findings = append(r.Findings, f)
+	}
+	return nil
+}
+
+func (h *hunter) dropFolders() {
+	var logs []string
+	for _, f := range h.report.Findings {
+		logs = append(logs, f.Log)
+	}
+	for _, u := range h.report.Hunt.Unconfirmed {
+		logs = append(logs, u.Log)
+	}
+	for _, s := range h.searches {
+		for _, t := range s.history.Trials {
+			if !t.First && !h.config.KeepLogs && !slices.Contains(logs, path.Join(t.Folder, outdir.LogName)) {
+				_ = sandbox.Remove(filepath.Join(h.report.Dir, t.Folder))
+			}
+		}
+	}
+}
+
+// add keeps a set in the order of adding.
+func add(set []string, item string) []string {
+	if slices.Contains(set, item) {
+		return set
+	}
+	return append(set, item)
+}

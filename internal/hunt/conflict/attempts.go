@@ -1,0 +1,114 @@
+package conflict
+
+import (
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
+)
+
+// attempt is a run in which a path was aimed at, or met a conflict by itself.
+type attempt struct {
+	evidence.Answer
+	asked bool
+	way   way
+	// write is the one that met the conflict, or else the last that was aimed at, or nil.
+	write *trace.Write
+	// blamed has the failure that followed the conflict, if one did.
+	blamed *evidence.Answer
+	direct bool
+	// hidden says that the test's failure leaves open whether the path copes.
+	hidden bool
+}
+
+func (a attempt) conflicted() bool { return a.write != nil && a.write.Conflicted }
+
+// attempts returns the path's, in its test.
+func (p *path) attempts(h *evidence.History) (attempts []attempt) {
+	for _, answer := range h.Of(p.in.Test) {
+		a := attempt{Answer: answer}
+		if q, found := h.Asked(answer); found {
+			for _, target := range q.Orders[q.Test].Targets {
+				if target.Path == p.Path {
+					a.asked, a.way = true, wayOf(q, target)
+				}
+			}
+		}
+		for i, w := range a.Writes {
+			if w.Path == p.Path && (w.Conflicted || w.Fault != "") && (!a.conflicted() || w.Conflicted && !w.Landed) {
+				a.write = &a.Writes[i]
+			}
+		}
+		if a.conflicted() {
+			a.follow(h)
+		}
+		// A conflict that came by itself tells something only if it is the failure. After
+		// retries, that is another fault than the one conflict that we can make.
+		if a.asked || a.direct && a.write.Retries == 0 {
+			attempts = append(attempts, a)
+		}
+	}
+	return attempts
+}
+
+// follow looks at what came after the conflict. Of several in one test, the last that didn't
+// land is blamed, or else the last.
+func (a *attempt) follow(h *evidence.History) {
+	lost, direct := a.Lost()
+	switch {
+	case a.Failure == nil && !a.write.Landed:
+		a.blamed = laterFailure(h, a.Answer)
+	case a.Failure == nil:
+	case lost == a.write && direct:
+		a.blamed, a.direct = &a.Answer, true
+	case lost == a.write:
+		a.hidden = h.AlwaysFails(a.Test) && comesAnyway(h, a.Answer)
+		if !a.hidden {
+			a.blamed = &a.Answer
+		}
+	case !a.write.Landed:
+		a.hidden = true
+	case lost != nil || comesAnyway(h, a.Answer):
+		// The retry worked, and the failure has another cause.
+	case lastConflict(a.Answer) == a.write:
+		a.blamed = &a.Answer
+	default:
+		a.hidden = true
+	}
+}
+
+func lastConflict(a evidence.Answer) *trace.Write {
+	for i, w := range slices.Backward(a.Writes) {
+		if w.Conflicted && w.Fault != "" {
+			return &a.Writes[i]
+		}
+	}
+	return nil
+}
+
+// comesAnyway reports whether a's failure has been seen with no fault.
+func comesAnyway(h *evidence.History, a evidence.Answer) bool {
+	return slices.ContainsFunc(h.Of(a.Test), func(other evidence.Answer) bool { return !other.Disturbed() && other.FailedLike(*a.Failure) })
+}
+
+// laterFailure returns the first failure that an error which a's test swallowed may have
+// caused: in the next test, or in one that leans on it.
+func laterFailure(h *evidence.History, a evidence.Answer) *evidence.Answer {
+	for _, later := range h.Failures() {
+		if later.Number != a.Number || later.Place <= a.Place || later.Place > a.Place+1 && !h.Lean(a.Test, later.Test) {
+			continue
+		}
+		lost, direct := later.Lost()
+		ownRace := direct && (lost.Fault != "" || lost.Beaten)
+		if h.Counts(later) && !ownRace && !h.AlwaysFails(later.Test) {
+			return &later
+		}
+	}
+	return nil
+}
+
+// beaten reports whether a real rival won, and a failure followed.
+func (a attempt) beaten() bool {
+	return a.blamed != nil && a.write.Beaten && a.write.Fault != fault.Force
+}

@@ -1,0 +1,214 @@
+package conflict
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/stress"
+)
+
+const (
+	// mostMisses is how often a path is aimed at in vain before it is called undecided.
+	mostMisses = 3
+	// leastRaces is how often a rival gets its chance before a path is called unguarded.
+	leastRaces = 3
+)
+
+// ruling is the verdict on a path, or the questions that it still takes.
+type ruling struct {
+	verdict   stress.SiteVerdict
+	reason    string
+	questions []evidence.Question
+	// evidence is set if a failure has followed a conflict.
+	evidence *evidence.Case
+}
+
+func undecided(reason string) ruling { return ruling{verdict: stress.SiteUndecided, reason: reason} }
+
+func asking(h *evidence.History, q evidence.Question) ruling {
+	if reason := h.Stuck(q); reason != "" {
+		return undecided(reason)
+	}
+	r := undecided("the hunt ended before its trials did")
+	r.questions = []evidence.Question{q}
+	return r
+}
+
+func (s Strategy) rule(h *evidence.History, p *path) ruling {
+	if reason := s.Ignored(p.Path); reason != "" {
+		return ruling{verdict: stress.SiteIgnored, reason: reason}
+	}
+	if p.alwaysRefused && p.lost == nil {
+		return ruling{verdict: stress.SiteSound, reason: "it gets a conflict in every run, and its test expects that"}
+	}
+	var r ruling
+	attempts := p.attempts(h)
+	if slices.ContainsFunc(attempts, func(a attempt) bool { return a.blamed != nil }) {
+		r = s.ruleOnFailure(h, p, attempts)
+	} else {
+		r = s.ruleWithoutFailure(h, p, attempts)
+	}
+	if p.lost != nil && r.verdict != stress.SiteRacy && r.verdict != stress.SiteUndecided {
+		r.verdict = stress.SiteUndecided
+		r.reason = "its test failed on a 409 here that nobody forced, but one conflict with a rival doesn't explain that"
+	}
+	return r
+}
+
+func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []attempt) ruling {
+	noRival := ruling{verdict: stress.SiteNoRival, reason: "nobody else writes its object"}
+	force := len(p.rivals) > 0 || s.Strict || p.lost != nil
+	inVain, whole := 0, false
+	missed := fmt.Sprintf("the write wasn't reached in %d trials", mostMisses)
+	for _, a := range attempts {
+		lost, _ := a.Lost()
+		switch {
+		case a.write != nil && a.write.Refused != "":
+			return undecided(a.write.Refused)
+		case a.hidden:
+			inVain++
+			missed = "its test fails without any fault too, or at another write"
+		case a.conflicted() && a.write.Landed:
+			return ruling{verdict: stress.SiteSound, reason: "it retries after a conflict"}
+		case a.conflicted() && a.Trial.Part != nil:
+			whole = true // An error that is swallowed may show only in a test outside the part.
+		case a.conflicted():
+			return ruling{verdict: stress.SiteSound, reason: "the tests pass when it gets a conflict"}
+		case a.write != nil && !force:
+			return noRival
+		case a.write == nil && lost != nil && lost.Fault != "":
+			// The test ended at another write that was aimed at, which now has trials of its own.
+		default:
+			inVain++
+		}
+	}
+	how := forceOnly
+	switch {
+	case !force && (p.Looped || !p.Exposed || inVain > 0):
+		return noRival
+	case inVain >= mostMisses:
+		return undecided(missed)
+	case !force:
+		how = holdingWrite // A rival that writes late, or on a timer, may never have had the time.
+	case !p.Looped && len(p.rivals) > 0 && inVain == 0:
+		how = holdingRival // It is unlikely to cope, so both questions are asked at once.
+	}
+	q := p.question(h, how, force)
+	q.Whole = whole
+	return asking(h, q)
+}
+
+// ruleOnFailure is for a path whose conflict has been followed by a failure.
+func (s Strategy) ruleOnFailure(h *evidence.History, p *path, attempts []attempt) ruling {
+	failed := slices.DeleteFunc(slices.Clone(attempts), func(a attempt) bool { return a.blamed == nil })
+	first := failed[max(0, slices.IndexFunc(failed, func(a attempt) bool { return a.direct }))]
+	c := &evidence.Case{Seen: *first.blamed, Path: p.Path}
+	failed = slices.DeleteFunc(failed, func(a attempt) bool { return a.blamed.Mark() != c.Seen.Mark() })
+	// The most telling is one in which the rival won, and with our help, so that it can be repeated.
+	worth := func(a attempt) int {
+		switch {
+		case a.beaten() && a.asked:
+			return 0
+		case a.beaten():
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(failed, func(a, b attempt) int { return cmp.Compare(worth(a), worth(b)) })
+	for _, a := range failed {
+		c.Proof = append(c.Proof, *a.blamed)
+	}
+	best := failed[0]
+	c.Forced, c.Natural = !best.beaten(), best.beaten() && !best.asked
+
+	how, races := nextWay(p, attempts)
+	if best.beaten() && best.asked {
+		how = best.way
+	}
+	c.Question = p.question(h, how, true)
+	c.Question.Risky = true
+	if c.Seen.Test != p.in.Test {
+		c.Question.Whole = true
+		c.Question.Orders[c.Seen.Test] = evidence.Control(c.Seen.Test, nil).Orders[c.Seen.Test]
+	}
+	control := evidence.Control(c.Seen.Test, c.Question.Orders)
+	c.Tally = p.weigh(h, c, first, attempts, control)
+
+	var more evidence.Review
+	more.Ask(h, c, control)
+	repeated := slices.ContainsFunc(failed, func(a attempt) bool { return a.asked })
+	raceOn := c.Forced && how != forceOnly && races < leastRaces
+	r := ruling{evidence: c}
+	switch {
+	case c.Verdict == evidence.Unknown && misses(attempts) >= 2*mostMisses:
+		c.Reason = "the trials to repeat it didn't reach the write"
+		r.verdict, r.reason = stress.SiteUndecided, c.Reason
+	case c.Verdict == evidence.Refuted && slices.ContainsFunc(attempts, func(a attempt) bool { return a.conflicted() && a.blamed == nil && !a.hidden }):
+		r.verdict, r.reason = stress.SiteSound, "the tests pass when it gets a conflict, but for chance"
+	case c.Verdict == evidence.Refuted:
+		r.verdict, r.reason = stress.SiteUndecided, "it fails under a conflict, but not in the same place each time"
+	case c.Verdict == evidence.Unknown:
+		r.verdict, r.reason = stress.SiteUndecided, cmp.Or(c.Reason, "the hunt ended before its trials did")
+		r.questions = more.Questions
+	case !repeated || raceOn:
+		r = asking(h, c.Question)
+		if len(attempts) > evidence.MostRuns {
+			r = undecided("its failure on a conflict could not be brought about")
+		}
+		r.evidence = c
+		c.Verdict = evidence.Unknown
+		if r.questions == nil {
+			c.Reason = r.reason
+		}
+	case !c.Forced:
+		r.verdict, r.reason = stress.SiteRacy, "it fails when its rival wins"
+	case len(p.rivals) == 0:
+		r.verdict, r.reason = stress.SiteNoRival, "it fails under a conflict, but nobody else writes its object"
+	default:
+		r.verdict, r.reason = stress.SiteUnguarded, "it fails under a conflict, but its rival could not be made to overlap"
+	}
+	if c.Verdict == evidence.Confirmed && c.Forced && !s.Strict {
+		c.Verdict, c.Reason = evidence.Refuted, "only a forced conflict brings it about"
+	}
+	return r
+}
+
+func misses(attempts []attempt) (n int) {
+	for _, a := range attempts {
+		if !a.conflicted() {
+			n++
+		}
+	}
+	return n
+}
+
+// nextWay says how to let the rival win, and how often that has been tried.
+func nextWay(p *path, attempts []attempt) (how way, races int) {
+	hurt := false
+	for _, a := range attempts {
+		if a.asked && a.way != forceOnly && a.write != nil {
+			races++
+		}
+		// Holding the rival may use up a wait that comes before the write.
+		hurt = hurt || a.way == holdingRival && a.write == nil
+	}
+	switch {
+	case len(p.rivals) == 0 && (races > 0 || !p.Exposed):
+		return forceOnly, races
+	case hurt || len(p.rivals) == 0:
+		return holdingWrite, races
+	}
+	return holdingRival, races
+}
+
+func (p *path) weigh(h *evidence.History, c *evidence.Case, first attempt, attempts []attempt, control evidence.Question) evidence.Tally {
+	conflicted := map[int]bool{}
+	for _, a := range attempts {
+		conflicted[a.Number] = a.conflicted()
+	}
+	with := slices.DeleteFunc(h.Of(c.Seen.Test), func(a evidence.Answer) bool { return !conflicted[a.Number] })
+	without := slices.DeleteFunc(h.Controls(control), func(a evidence.Answer) bool { return conflicted[a.Number] })
+	return evidence.Weigh(c.Failure(), first.direct, with, without, c.Seen.Number)
+}

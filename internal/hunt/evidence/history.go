@@ -1,0 +1,277 @@
+package evidence
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/gotest"
+)
+
+// A question is given up when it has been asked this often in a row in vain: for no
+// reason that shows, or behind the failure of one and the same test.
+const mostUnreached, mostBlocked = 2, 5
+
+// History is the trials of one package. Its zero value is empty.
+type History struct {
+	Trials []*Trial
+
+	tests    []string
+	answers  map[string][]Answer // by test, those that don't count too
+	asks     map[string][]ask    // by the question's key
+	askedOf  map[string][]ask    // by the question's test
+	failures [][]Answer          // by trial
+	// survived holds the tests that have passed after another had failed, and blocked those
+	// that have then been left without an answer.
+	survived, blocked map[pair]bool
+	groups            map[string][]string // by test, its groups in the first controls
+	needWhole         map[string]bool
+}
+
+type pair struct{ failed, later string }
+
+type ask struct {
+	Question
+	number int
+}
+
+// Add appends a trial.
+func (h *History) Add(t *Trial) {
+	if h.answers == nil {
+		*h = History{
+			answers: map[string][]Answer{}, asks: map[string][]ask{}, askedOf: map[string][]ask{},
+			survived: map[pair]bool{}, blocked: map[pair]bool{}, groups: map[string][]string{}, needWhole: map[string]bool{},
+		}
+	}
+	number := len(h.Trials)
+	h.Trials = append(h.Trials, t)
+	var failures []Answer
+	for place := range t.Outcomes {
+		a := Answer{&t.Outcomes[place], t, number, place}
+		if h.answers[a.Test] == nil {
+			h.tests = append(h.tests, a.Test)
+		}
+		h.answers[a.Test] = append(h.answers[a.Test], a)
+		if t.First && a.Group != "" {
+			h.groups[a.Test] = append(h.groups[a.Test], fmt.Sprint(number, " ", a.Group))
+		}
+		if a.Failure != nil {
+			failures = append(failures, a)
+			continue
+		}
+		for _, failed := range failures {
+			h.survived[pair{failed.Test, a.Test}] = true
+		}
+	}
+	h.failures = append(h.failures, failures)
+	for _, q := range t.Asked {
+		h.asks[q.key()] = append(h.asks[q.key()], ask{q, number})
+		h.askedOf[q.Test] = append(h.askedOf[q.Test], ask{q, number})
+		_, ran := h.answerIn(number, q.Test)
+		if blocker, found := h.blocker(number, q.Test); found {
+			h.blocked[pair{blocker, q.Test}] = true
+		} else if !ran && t.Part != nil {
+			h.needWhole[q.Test] = true
+		}
+	}
+	for _, a := range failures {
+		if t.Part != nil && h.brokenByPart(a) {
+			h.needWhole[a.Test] = true
+		}
+	}
+}
+
+// brokenByPart reports whether a failure in a part of the suite seems to come from the lack
+// of the other tests: it needs no fault there, and is unknown or rarer in the whole suite.
+func (h *History) brokenByPart(a Answer) bool {
+	if _, spoiled := h.Spoiler(a); spoiled || a.Disturbed() || a.Cut || h.AlwaysFails(a.Test) {
+		return false
+	}
+	known, inParts := false, Count{}
+	for _, other := range h.answers[a.Test] {
+		same := other.FailedLike(*a.Failure)
+		known = known || same && other.Trial.Part == nil
+		if other.Trial.Part != nil && !other.Disturbed() {
+			inParts.add(same)
+		}
+	}
+	return !known || inParts.Runs > 1 && inParts.Failures == inParts.Runs
+}
+
+// Tests returns every test that has run, in the order of running.
+func (h *History) Tests() []string { return h.tests }
+
+func (h *History) answerIn(number int, test string) (Answer, bool) {
+	answers := h.answers[test]
+	i, found := slices.BinarySearchFunc(answers, number, func(a Answer, number int) int { return a.Number - number })
+	if !found {
+		return Answer{}, false
+	}
+	return answers[i], true
+}
+
+// AlwaysFails reports whether a test failed in every one of the first controls that it ran in.
+func (h *History) AlwaysFails(test string) bool {
+	var first Count
+	for _, a := range h.answers[test] {
+		if a.Trial.First {
+			first.add(a.Failure != nil)
+		}
+	}
+	return first.Runs > 0 && first.Failures == first.Runs
+}
+
+// Lean reports whether two tests share objects, as far as the first controls show.
+func (h *History) Lean(a, b string) bool {
+	return slices.ContainsFunc(h.groups[a], func(group string) bool { return slices.Contains(h.groups[b], group) })
+}
+
+// Spoiler returns the earlier test whose failure may be the cause of a's: a leans on it, or
+// no test passed in between, and a has never been seen to pass after it.
+func (h *History) Spoiler(a Answer) (test string, spoiled bool) {
+	if a.Failure == nil {
+		return "", false
+	}
+	lastPass := a.Place - 1
+	for lastPass >= 0 && (a.Trial.Outcomes[lastPass].Failure != nil || a.Trial.Outcomes[lastPass].Parent) {
+		lastPass--
+	}
+	for _, earlier := range h.failures[a.Number] {
+		near := earlier.Place > lastPass || a.Group != "" && a.Group == earlier.Group || h.Lean(earlier.Test, a.Test)
+		// A test that always fails can't be spared, and what follows it is the suite as it is.
+		if earlier.Place < a.Place && near && !h.survived[pair{earlier.Test, a.Test}] && !h.AlwaysFails(earlier.Test) {
+			return earlier.Test, true
+		}
+	}
+	return "", false
+}
+
+// blocker returns the test whose failure left another without an answer in a trial.
+func (h *History) blocker(number int, test string) (blocker string, found bool) {
+	if a, ran := h.answerIn(number, test); ran {
+		return h.Spoiler(a)
+	}
+	// It was skipped, as in an ordered container, or the run ended at a crash.
+	for _, earlier := range slices.Backward(h.failures[number]) {
+		if slices.Index(h.tests, earlier.Test) < slices.Index(h.tests, test) {
+			return earlier.Test, true
+		}
+	}
+	return "", false
+}
+
+// Counts reports whether an answer says something about its own test.
+func (h *History) Counts(a Answer) bool {
+	_, spoiled := h.Spoiler(a)
+	return !spoiled && (a.Trial.Part == nil || !h.needWhole[a.Test])
+}
+
+// Of returns a test's answers that count, from every trial.
+func (h *History) Of(test string) []Answer {
+	return slices.DeleteFunc(slices.Clone(h.answers[test]), func(a Answer) bool { return !h.Counts(a) })
+}
+
+// Failures returns every answer that has a failure, in order, those that don't count too.
+func (h *History) Failures() []Answer { return slices.Concat(h.failures...) }
+
+// Answers returns those to a question that count.
+func (h *History) Answers(q Question) (answers []Answer) {
+	for _, asked := range h.asks[q.key()] {
+		if a, ran := h.answerIn(asked.number, q.Test); ran && h.Counts(a) {
+			answers = append(answers, a)
+		}
+	}
+	return answers
+}
+
+// Asked returns the question that an answer was given to, if there was one.
+func (h *History) Asked(a Answer) (Question, bool) {
+	for _, asked := range h.askedOf[a.Test] {
+		if asked.number == a.Number {
+			return asked.Question, true
+		}
+	}
+	return Question{}, false
+}
+
+// EverAsked reports whether a question has been part of a trial.
+func (h *History) EverAsked(q Question) bool { return len(h.asks[q.key()]) > 0 }
+
+// Stuck says why a question is not worth asking again, or returns "".
+func (h *History) Stuck(q Question) string {
+	inARow, last := 0, ""
+	for _, asked := range slices.Backward(h.asks[q.key()]) {
+		a, ran := h.answerIn(asked.number, q.Test)
+		if h.Trials[asked.number].Part != nil && h.needWhole[q.Test] {
+			continue
+		}
+		blocker, _ := h.blocker(asked.number, q.Test)
+		if ran && h.Counts(a) || inARow > 0 && blocker != last {
+			break
+		}
+		inARow++
+		last = blocker
+	}
+	switch {
+	case last == "" && inARow >= mostUnreached:
+		return "the test didn't run to its end"
+	case inARow >= mostBlocked:
+		return fmt.Sprintf("%q kept failing before it", last)
+	case len(h.asks[q.key()])-len(h.Answers(q)) >= MostRuns:
+		return "other tests kept failing before it"
+	}
+	return ""
+}
+
+// Controls returns the answers of a question's test from the trials in which none of the
+// question's tests was disturbed.
+func (h *History) Controls(q Question) []Answer {
+	return slices.DeleteFunc(h.Of(q.Test), func(a Answer) bool {
+		for test := range q.Orders {
+			if other, ran := h.answerIn(a.Number, test); ran && other.Disturbed() {
+				return true
+			}
+		}
+		return a.Cut
+	})
+}
+
+// Weigh tallies a failure over the answers with a fault and without it, in the order in which
+// they came. since is the number of the trial that the failure was first seen in.
+func Weigh(f gotest.Failure, direct bool, with, without []Answer, since int) Tally {
+	t := Tally{Direct: direct}
+	inParts := len(with) > 0 && !slices.ContainsFunc(with, func(a Answer) bool { return a.Trial.Part == nil })
+	for len(with)+len(without) > 0 {
+		if len(without) == 0 || len(with) > 0 && with[0].Number < without[0].Number {
+			t.AddWith(with[0].FailedLike(f))
+			with = with[1:]
+			continue
+		}
+		// One that failed in another place may not have got as far.
+		if a := without[0]; a.Failure == nil || a.FailedLike(f) {
+			t.AddWithout(a.Failure != nil, a.Number > since && !a.Trial.First && (!inParts || a.Trial.Part != nil))
+		}
+		without = without[1:]
+	}
+	return t
+}
+
+// Ask adds the questions that would decide a case, and gives the case its verdict. without
+// is the question for the tally's other side.
+func (r *Review) Ask(h *History, c *Case, without Question) {
+	c.Verdict = c.Tally.Verdict()
+	if c.Verdict != Unknown {
+		return
+	}
+	moreWith, moreWithout := c.Tally.Needs()
+	switch {
+	case moreWith > 0 && h.Stuck(c.Question) != "":
+		c.Reason = h.Stuck(c.Question)
+	case moreWithout > 0 && h.Stuck(without) != "":
+		c.Reason = h.Stuck(without)
+	case moreWith+moreWithout == 0 || len(h.Answers(c.Question)) > MostRuns+1 || len(h.Answers(without)) > MostRuns:
+		c.Reason = "as many runs as a failure gets didn't tell"
+	default:
+		r.Questions = append(r.Questions, slices.Repeat([]Question{c.Question}, moreWith)...)
+		r.Questions = append(r.Questions, slices.Repeat([]Question{without}, moreWithout)...)
+	}
+}

@@ -1,0 +1,137 @@
+package evidence
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+)
+
+// Pack returns the questions for one more run, or nil if none should start now. running
+// holds the questions of the runs under way.
+//
+// Runs are what a hunt must save. So a run starts only for a question of the earliest stage
+// that is open, and the others ride along: were confirming to run ahead, the failures that
+// are found or narrowed later would need as many runs again.
+func (h *History) Pack(wanted, running []Question) []Question {
+	stage, underWay := Confirm, map[string]int{}
+	for _, q := range running {
+		stage = min(stage, q.Stage)
+		underWay[q.key()]++
+	}
+	narrowing := slices.ContainsFunc(running, func(q Question) bool { return q.Stage == Narrow })
+	var open []Question
+	for _, q := range wanted {
+		if key := q.key(); underWay[key] > 0 {
+			underWay[key]--
+			continue
+		}
+		stage = min(stage, q.Stage)
+		open = append(open, q)
+	}
+	sortForPacking(open)
+	first := slices.IndexFunc(open, func(q Question) bool { return q.Stage == stage })
+	if first < 0 || stage == Narrow && narrowing {
+		return nil
+	}
+	run := packed{history: h, orders: map[string]fault.Order{}, asked: map[string]bool{}}
+	run.add(open[first])
+	for _, q := range open {
+		if run.fits(q) {
+			run.add(q)
+		}
+	}
+	return run.questions
+}
+
+// sortForPacking keeps the strategies' order, but puts narrowing first, since each step of it
+// holds others up. Of the screens, the most wanted goes first, so that neighbours get the
+// same one and a test can inherit what the last one left held.
+func sortForPacking(questions []Question) {
+	type schedule struct {
+		hold   string
+		second bool
+	}
+	scheduleOf := func(q Question) schedule { return schedule{q.Orders[q.Test].Hold, q.Orders[q.Test].Second} }
+	demand := map[schedule]int{}
+	for _, q := range questions {
+		if q.Stage == Screen {
+			demand[scheduleOf(q)]++
+		}
+	}
+	rank := func(q Question) int {
+		switch {
+		case q.Stage == Narrow:
+			return -len(questions) - 2
+		case q.Stage == Screen:
+			return -demand[scheduleOf(q)]
+		case q.Orders[q.Test].Targets != nil:
+			return -len(questions) - 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(questions, func(a, b Question) int { return rank(a) - rank(b) })
+}
+
+// packed is a run that is being filled.
+type packed struct {
+	history   *History
+	questions []Question
+	risky     []Question
+	orders    map[string]fault.Order
+	asked     map[string]bool
+}
+
+func (p *packed) add(q Question) {
+	p.questions = append(p.questions, q)
+	p.asked[q.Test] = true
+	if q.Risky {
+		p.risky = append(p.risky, q)
+	}
+	for test, order := range q.Orders {
+		p.orders[test] = order
+	}
+}
+
+func (p *packed) fits(q Question) bool {
+	for test, order := range q.Orders {
+		if given, taken := p.orders[test]; taken && !reflect.DeepEqual(given, order) {
+			return false
+		}
+	}
+	threatened := slices.ContainsFunc(p.risky, func(other Question) bool { return p.history.threatens(other, q) })
+	threatens := q.Risky && slices.ContainsFunc(p.questions, func(other Question) bool { return p.history.threatens(q, other) })
+	return !p.asked[q.Test] && !threatened && !threatens
+}
+
+// threatens reports whether the failure that a risky question invites would spoil another's answer.
+func (h *History) threatens(risky, q Question) bool {
+	p := pair{risky.Test, q.Test}
+	switch {
+	case h.survived[p] || h.AlwaysFails(risky.Test):
+		return false
+	case h.Lean(risky.Test, q.Test):
+		return slices.Index(h.tests, risky.Test) < slices.Index(h.tests, q.Test)
+	}
+	// Neighbours may have failed together by chance, and a control that passes shows that.
+	return h.blocked[p] && (q.Fault != "" || len(h.asks[q.key()]) > len(h.Answers(q)))
+}
+
+// Part returns the tests that a run needs for those questions, or nil if it needs all.
+func (h *History) Part(questions []Question) []string {
+	needed, groups := map[string]bool{}, map[string]bool{}
+	for _, q := range questions {
+		for test := range q.Orders {
+			if q.Whole || h.needWhole[test] || len(h.answers[test]) == 0 || h.answers[test][0].Frame {
+				return nil
+			}
+			needed[test] = true
+			for _, group := range h.groups[test] {
+				groups[group] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(h.tests), func(test string) bool {
+		return !needed[test] && !slices.ContainsFunc(h.groups[test], func(group string) bool { return groups[group] })
+	})
+}

@@ -1,0 +1,146 @@
+// Package evidence is what a hunt's strategies share: the questions that they ask, the
+// history of the answers, and the one rule that turns those into verdicts.
+package evidence
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/trace"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// Strategy says what to ask next and what the answers mean. It keeps no state and starts no
+// process: all follows from the history, so a hunt can be journalled and simulated.
+type Strategy interface {
+	// Review adds to r, which has the results of the strategies before it.
+	Review(h *History, r *Review)
+}
+
+// Review is the state of a package's hunt.
+type Review struct {
+	// Questions are all that are wanted now, each as often as it is wanted.
+	Questions []Question
+	Cases     []Case
+	Sites     []Site
+	Reaches   []Reach
+}
+
+// Stage says when a question is worth a run of its own. See History.Pack.
+type Stage int
+
+// The stages.
+const (
+	Screen  Stage = iota // it may bring up a new failure
+	Narrow               // the next question depends on its answer
+	Confirm              // neither
+)
+
+// Question is something to find out about one test.
+type Question struct {
+	// Fault is empty for a control.
+	Fault string `json:"fault,omitempty"`
+	Stage Stage  `json:"stage"`
+	// Test is the one whose outcome answers it. Orders has an entry for that test, and for
+	// each other that must be disturbed, or left alone.
+	Test   string                 `json:"test"`
+	Orders map[string]fault.Order `json:"orders"`
+	// Risky says that the test is likely to fail, and to spoil the tests that lean on it.
+	Risky bool `json:"risky,omitempty"`
+	// Whole asks for a run of the whole suite.
+	Whole bool `json:"whole,omitempty"`
+}
+
+// Control returns the question whether a test fails when it and those others are left alone.
+func Control(test string, others map[string]fault.Order) Question {
+	q := Question{Stage: Confirm, Test: test, Orders: map[string]fault.Order{}}
+	for other := range others {
+		q.Orders[other] = fault.Order{}
+	}
+	q.Orders[test] = fault.Order{Patient: true}
+	return q
+}
+
+// key is the same for questions that do the same to the same tests, patiently or not.
+func (q Question) key() string {
+	orders := maps.Clone(q.Orders)
+	for test, order := range orders {
+		order.Patient = false
+		orders[test] = order
+	}
+	data, _ := json.Marshal(Question{Test: q.Test, Orders: orders})
+	return string(data)
+}
+
+// Trial is one run, as the journal has it.
+type Trial struct {
+	Package string `json:"package"`
+	// Folder is below the report folder.
+	Folder string `json:"folder"`
+	// First is set for the controls that a hunt begins with.
+	First bool `json:"first,omitempty"`
+	// Part holds the flags that chose its tests, if it wasn't a run of the whole suite.
+	Part     []string        `json:"part,omitempty"`
+	Asked    []Question      `json:"asked,omitempty"`
+	Outcomes []trace.Outcome `json:"outcomes"`
+}
+
+// Answer is one test's outcome in one trial.
+type Answer struct {
+	*trace.Outcome
+	Trial *Trial
+	// Number is the trial's place in the history, and Place the outcome's in the trial.
+	Number, Place int
+}
+
+// Case is a failure, and what is known of a fault's part in it.
+type Case struct {
+	// Seen is where the failure was first seen.
+	Seen Answer
+	// Question is the way to bring it about, as far as that is known.
+	Question Question
+	Tally    Tally
+	// Verdict is the tally's, unless Reason says otherwise.
+	Verdict Verdict
+	Reason  string
+	// Proof holds the answers that had the failure under the fault, the most telling first.
+	Proof []Answer
+	// Cure is set for a test that fails in every control. It is the order under which the
+	// test passes, and which the tally's runs without the fault were made with.
+	Cure *fault.Order
+	// Path is that of the write, for a conflict. Forced says that no real rival beat it, and
+	// Natural that one did so only when it hadn't been helped to.
+	Path            string
+	Forced, Natural bool
+}
+
+// Mark is what makes two failures the same: the test and the line.
+type Mark struct{ Test, Location string }
+
+// Mark returns that of an answer that has a failure.
+func (a Answer) Mark() Mark { return Mark{a.Test, a.Failure.Location} }
+
+// Failure returns the case's failure.
+func (c Case) Failure() gotest.Failure { return *c.Seen.Failure }
+
+// Site is the verdict on one call path through which a test writes.
+type Site struct {
+	Path    string
+	Verdict stress.SiteVerdict
+	Reason  string
+	Rivals  []string // call paths
+	// Lost is a failure of its test on a 409 that nobody forced, if there was one.
+	Lost *Mark
+}
+
+// Reach says whether one schedule has reached one test.
+type Reach struct {
+	Test  string
+	Order fault.Order
+	// Applies is false if the test has nothing for the schedule to hold.
+	Applies, Reached bool
+	// Reason says why one that applies will not be reached.
+	Reason string
+}

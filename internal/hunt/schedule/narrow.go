@@ -1,0 +1,150 @@
+package schedule
+
+import (
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+)
+
+const (
+	// A failure that takes more things than this at once is confirmed with everything held.
+	mostNeeded = 4
+	// mostSteps bounds the narrowing of one lead, which chance can lead astray.
+	mostSteps = 16
+)
+
+// narrowing goes through a lead's search from its start, on the answers so far, until it
+// comes to a question that hasn't been asked.
+type narrowing struct {
+	lead
+	steps int
+	next  *evidence.Question
+}
+
+// narrow returns the question with the fewest things that fails the test. If narrowed is
+// false, it is the next one to ask on the way there.
+func (l lead) narrow() (q evidence.Question, narrowed bool) {
+	n := &narrowing{lead: l}
+	q = n.search()
+	if n.next != nil {
+		return *n.next, false
+	}
+	return q, true
+}
+
+// fails reports whether q has brought the failure back, and later runs haven't put that down to chance.
+func (n *narrowing) fails(q evidence.Question) bool {
+	n.steps++
+	answers := n.history.Answers(q)
+	recurred := slices.ContainsFunc(answers, func(a evidence.Answer) bool { return n.recurs(a, q) })
+	// A failure that also comes by itself must come twice.
+	unsure := len(answers) == 0 || len(answers) == 1 && recurred && n.natural(q)
+	if unsure && n.next == nil && n.steps <= mostSteps && n.history.Stuck(q) == "" {
+		n.next = &q
+	}
+	return recurred && !n.refuted(q)
+}
+
+// natural reports whether the failure has come with q's tests left alone.
+func (n *narrowing) natural(q evidence.Question) bool {
+	return slices.ContainsFunc(n.history.Controls(q), func(a evidence.Answer) bool { return a.FailedLike(*n.seen.Failure) })
+}
+
+// refuted is quick to give up a few things that chance may have picked, since others are left to try.
+func (n *narrowing) refuted(q evidence.Question) bool {
+	tally := n.weigh(q, n.history.Controls(q)).Tally
+	passes := tally.With.Runs - tally.With.Failures
+	if tally.Verdict() == evidence.Unknown && n.natural(q) {
+		return 2*passes > tally.With.Failures
+	}
+	return tally.Verdict() == evidence.Refuted
+}
+
+func (n *narrowing) search() evidence.Question {
+	tests := []string{n.seen.Test}
+	suspects := n.suspects(tests)
+	// The likeliest suspect is mostly right.
+	if len(suspects) > 0 && n.fails(n.question(tests, suspects[:1])) {
+		return n.question(tests, suspects[:1])
+	}
+	if len(suspects) == 0 || !n.fails(n.question(tests, nil)) {
+		wider := n.widen()
+		if len(wider) == 1 || !n.fails(n.question(wider, nil)) {
+			return n.question(wider, nil) // It is left to the evidence to refute it.
+		}
+		tests = wider
+		suspects = n.suspects(tests)
+	}
+	needed := n.fewest(tests, suspects)
+	q := n.question(tests, needed)
+	if len(needed) == 0 || n.refuted(q) {
+		needed, q = suspects, n.question(tests, nil)
+	}
+	if n.order.Hold == fault.SlowTest && len(needed) > 1 {
+		return sharingTheStall(q, len(needed))
+	}
+	return q
+}
+
+// widen adds the earlier tests that were under the same sort of schedule and may have a part.
+func (n *narrowing) widen() (tests []string) {
+	for _, o := range reach(n.history, n.seen) {
+		if o.Test == n.seen.Test || len(o.Holds) > 0 && o.Holds[0].Sort == n.order.Hold {
+			tests = append(tests, o.Test)
+		}
+	}
+	return tests
+}
+
+// suspects returns what was held in those tests, the likeliest first. If there are earlier
+// tests it takes one of those, so what they left to the failing test leads.
+func (n *narrowing) suspects(tests []string) (scopes []fault.Scope) {
+	add := func(scope fault.Scope) {
+		if !slices.Contains(scopes, scope) {
+			scopes = append(scopes, scope)
+		}
+	}
+	for _, hold := range n.seen.Holds {
+		if hold.Sort == n.order.Hold && (hold.From == n.seen.Test) == (len(tests) == 1) {
+			add(hold.Scope)
+		}
+	}
+	for _, o := range slices.Backward(reach(n.history, n.seen)) {
+		for _, hold := range o.Holds {
+			if hold.Sort == n.order.Hold && slices.Contains(tests, hold.From) {
+				add(hold.Scope)
+			}
+		}
+	}
+	return scopes
+}
+
+// fewest takes it that all suspects together fail the test. The last of the shortest run of
+// them that does so is needed; the search then goes on among those before it. It returns
+// nil if too many are needed.
+func (n *narrowing) fewest(tests []string, suspects []fault.Scope) (needed []fault.Scope) {
+	failsWith := func(count int) bool { return n.fails(n.question(tests, slices.Concat(needed, suspects[:count]))) }
+	for len(suspects) > 0 && (len(needed) == 0 || !failsWith(0)) {
+		if len(needed) == mostNeeded || n.steps > mostSteps {
+			return nil
+		}
+		tooFew, enough := 0, len(suspects)
+		for count := 1; count < enough; count *= 2 {
+			if failsWith(count) {
+				enough = count
+			} else {
+				tooFew = count
+			}
+		}
+		for enough-tooFew > 1 {
+			if middle := (tooFew + enough) / 2; failsWith(middle) {
+				enough = middle
+			} else {
+				tooFew = middle
+			}
+		}
+		needed, suspects = append(needed, suspects[enough-1]), suspects[:enough-1]
+	}
+	return needed
+}

@@ -1,0 +1,116 @@
+// Package schedule is the strategy that finds tests which fail when something comes late:
+// a watch event, a controller's write, or the test itself.
+//
+// It screens each test under schedules that hold everything of one sort. A failure is then
+// narrowed to the fewest held things that bring it back, and confirmed against controls.
+package schedule
+
+import (
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+)
+
+// Faults are those that this strategy knows. The slowest comes first, so that its runs start first.
+var Faults = []string{fault.SlowTest, fault.LagWatch, fault.SlowController}
+
+// Strategy hunts with those of the Faults that are chosen.
+type Strategy struct {
+	Chosen   []string
+	MaxDelay time.Duration
+	// Ignored reports whether the user has accepted an answer's failure.
+	Ignored func(evidence.Answer) bool
+}
+
+// Review implements evidence.Strategy.
+func (s Strategy) Review(h *evidence.History, r *evidence.Review) {
+	s.followFailures(h, r)
+	for _, order := range s.schedules() {
+		screen(h, r, order)
+	}
+}
+
+func (s Strategy) schedules() (orders []fault.Order) {
+	for _, sort := range Faults {
+		if slices.Contains(s.Chosen, sort) {
+			orders = append(orders, fault.Order{Hold: sort, Stall: s.MaxDelay}, fault.Order{Hold: sort, Stall: s.MaxDelay, Second: true})
+		}
+	}
+	return orders
+}
+
+func screenOf(test string, order fault.Order) evidence.Question {
+	order.Inherits = true
+	return evidence.Question{Fault: order.Hold, Stage: evidence.Screen, Test: test, Orders: map[string]fault.Order{test: order}}
+}
+
+// screen asks each test under one schedule, and says how far that has got. A test that seems
+// to have nothing to hold is asked once too: it may inherit something.
+func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
+	var optional []evidence.Question
+	needed := false
+	for _, test := range h.Tests() {
+		answers := h.Of(test)
+		if len(answers) > 0 && answers[0].Frame {
+			continue
+		}
+		q := screenOf(test, order)
+		reach := evidence.Reach{Test: test, Order: order, Applies: applies(answers, order)}
+		tried := h.Answers(q)
+		for _, a := range tried {
+			switch {
+			case a.Cut && !confirmed(r, a):
+				// The wait might yet have succeeded, and what follows it is still to be seen.
+				patient := q.Orders[test]
+				patient.Patient = true
+				q.Orders[test] = patient
+			case len(a.Holds) > 0:
+				reach.Reached = true
+			case !a.Holdable.For(order) && a.Failure == nil:
+				reach.Applies = false
+			}
+		}
+		reach.Applies = reach.Applies || reach.Reached
+		switch {
+		case reach.Reached:
+		case !reach.Applies && !h.EverAsked(q):
+			optional = append(optional, q)
+		case !reach.Applies:
+		case h.Stuck(q) != "":
+			reach.Reason = h.Stuck(q)
+		case len(tried) >= mostScreens:
+			reach.Reason = "it ended before anything was held"
+		case len(tried) > 0 && tried[len(tried)-1].Cut && open(r, tried[len(tried)-1]):
+		default:
+			needed = true
+			r.Questions = append(r.Questions, q)
+		}
+		r.Reaches = append(r.Reaches, reach)
+	}
+	if needed {
+		r.Questions = append(r.Questions, optional...)
+	}
+}
+
+// mostScreens is how often a test is run under a schedule that doesn't reach it.
+const mostScreens = 3
+
+// applies goes by the first controls, or for a test that none of them reached, by all runs.
+func applies(answers []evidence.Answer, order fault.Order) bool {
+	return slices.ContainsFunc(answers, func(a evidence.Answer) bool {
+		return (a.Trial.First || !answers[0].Trial.First) && a.Holdable.For(order)
+	})
+}
+
+func confirmed(r *evidence.Review, a evidence.Answer) bool {
+	return slices.ContainsFunc(r.Cases, func(c evidence.Case) bool { return c.Verdict == evidence.Confirmed && c.Seen.Mark() == a.Mark() })
+}
+
+// open reports whether a's failure is still being followed.
+func open(r *evidence.Review, a evidence.Answer) bool {
+	return slices.ContainsFunc(r.Cases, func(c evidence.Case) bool {
+		return c.Verdict == evidence.Unknown && c.Reason == "" && c.Seen.Mark() == a.Mark()
+	})
+}

@@ -1,0 +1,187 @@
+package hunt
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
+)
+
+// fake is a simulated test. It has the same few things to hold for each sort of schedule.
+type fake struct {
+	name string
+	// natural is its chance of failing with no fault.
+	natural float64
+	// It fails, with the chance strength, if all of needs are held under the sort of schedule.
+	// With earlier set, they must be held in the test before it.
+	sort     string
+	needs    []int
+	strength float64
+	earlier  bool
+	// curedBy is a sort of schedule under which it doesn't fail by itself.
+	curedBy string
+	// It fails whenever an earlier test of its group has, or is skipped then if ordered is set.
+	group   string
+	ordered bool
+	silent  bool // its failure has no message and no line
+	idle    bool // there is nothing to hold
+	skips   bool // it runs only in the first controls
+	write   *fakeWrite
+}
+
+// fakeWrite is a write of a fake's.
+type fakeWrite struct {
+	retries bool
+	// rival says when one writes: "early", "late" for only if the write waits, or "never".
+	rival string
+	// overlaps says that the rival can be made to win, and loses is the chance that it does unaided.
+	overlaps bool
+	loses    float64
+}
+
+const fakeThings = 6
+
+func thing(i int) fault.Scope { return fault.Scope{Resource: fmt.Sprint("kind", i)} }
+
+// simulation is a hunt of fakes, with up to width runs at a time that end in any order.
+type simulation struct {
+	*search
+	fakes  []fake
+	random *rand.Rand
+}
+
+const width = 4
+
+func simulate(seed uint64, fakes ...fake) *simulation {
+	return simulateUpTo(1000, seed, Config{Faults: Faults, MaxDelay: DefaultDelay}, fakes...)
+}
+
+func simulateUpTo(runs int, seed uint64, c Config, fakes ...fake) *simulation {
+	s := &simulation{newSearch(c, &gotest.Package{ImportPath: "fakes", Module: &gotest.Module{}}), fakes, rand.New(rand.NewPCG(seed, 1))}
+	for range controls {
+		s.finish(&evidence.Trial{First: true})
+	}
+	for len(s.history.Trials) < runs {
+		for len(s.running) < width {
+			t := s.next(nil)
+			if t == nil {
+				break
+			}
+			s.started++
+			s.running[s.started] = t
+		}
+		var numbers []int
+		for number := range s.running {
+			numbers = append(numbers, number)
+		}
+		if len(numbers) == 0 {
+			break
+		}
+		slices.Sort(numbers)
+		number := numbers[s.random.IntN(min(len(numbers), 2))]
+		t := s.running[number]
+		delete(s.running, number)
+		s.finish(t)
+	}
+	return s
+}
+
+func (s *simulation) finish(t *evidence.Trial) {
+	orders, broken := ordersOf(t.Asked), map[string]bool{}
+	for _, f := range s.fakes {
+		if f.ordered && broken[f.group] || f.skips && !t.First {
+			continue
+		}
+		o := s.outcome(f, orders[f.name], t.Outcomes)
+		if f.group != "" && broken[f.group] {
+			o.Failure = &gotest.Failure{Location: f.name + ":9", Message: "a cascade"}
+		}
+		broken[f.group] = broken[f.group] || o.Failure != nil
+		t.Outcomes = append(t.Outcomes, o)
+	}
+	s.history.Add(t)
+	if err := s.reconsider(); err != nil {
+		panic(err)
+	}
+}
+
+func (s *simulation) outcome(f fake, order fault.Order, before []trace.Outcome) trace.Outcome {
+	o := trace.Outcome{Test: f.name, Group: f.group}
+	if !f.idle {
+		o.Holdable = trace.Holdable{Events: true, Writes: true, TestWrites: true, Polls: true}
+	}
+	for i := range fakeThings {
+		if _, held := order.Rank(thing(i)); held && order.Hold != "" && !f.idle {
+			o.Holds = append(o.Holds, trace.Hold{Scope: thing(i), Sort: order.Hold, From: f.name})
+		}
+	}
+	holds := o.Holds
+	if f.earlier {
+		holds = before[len(before)-1].Holds
+	}
+	provoked := f.sort != "" && !slices.ContainsFunc(f.needs, func(i int) bool {
+		return !slices.ContainsFunc(holds, func(h trace.Hold) bool { return h.Sort == f.sort && h.Scope == thing(i) })
+	})
+	cured := f.curedBy != "" && order.Hold == f.curedBy
+	if provoked && s.random.Float64() < f.strength || !cured && s.random.Float64() < f.natural {
+		o.Failure = &gotest.Failure{Location: f.name + ":5", Message: "wrong"}
+	}
+	if o.Failure != nil && f.silent {
+		o.Failure = &gotest.Failure{}
+	}
+	if f.write != nil {
+		w := s.write(f, order)
+		o.Writes = []trace.Write{w}
+		if w.Conflicted && !w.Landed {
+			o.Failure = &gotest.Failure{Location: w.Path, Message: "the object has been modified; please apply your changes"}
+		}
+	}
+	return o
+}
+
+func (s *simulation) write(f fake, order fault.Order) trace.Write {
+	w := trace.Write{Path: f.name + ":2", Resource: "things", Exposed: true, Looped: f.write.retries, Gap: trace.NoRival, Since: f.name}
+	w.Beaten = s.random.Float64() < f.write.loses
+	for _, target := range order.Targets {
+		w.Fault = fault.Race
+		w.Beaten = w.Beaten || target.Races > 0 && f.write.overlaps
+		if !w.Beaten && target.Force {
+			w.Fault = fault.Force
+		}
+	}
+	if f.write.rival == "early" || w.Beaten {
+		w.Rivals, w.Gap = []string{"operator:1"}, 1
+	}
+	w.Conflicted = w.Beaten || w.Fault == fault.Force
+	if w.Conflicted && f.write.retries {
+		w.Retries = 1
+	}
+	w.Landed = !w.Conflicted || f.write.retries
+	return w
+}
+
+// findings describes each by its test, fault and the things that it names.
+func (s *simulation) findings() (all []string) {
+	for _, c := range s.review.Cases {
+		if c.Verdict != evidence.Confirmed {
+			continue
+		}
+		text := c.Seen.Test + " " + c.Question.Fault
+		if c.Question.Fault != Conflict {
+			var things []string
+			for _, scope := range c.Question.Orders[c.Seen.Test].Only {
+				things = append(things, scope.Resource)
+			}
+			slices.Sort(things)
+			text += fmt.Sprint(" ", things)
+		}
+		all = append(all, text)
+	}
+	return all
+}
+
+func (s *simulation) runs() int { return len(s.history.Trials) }

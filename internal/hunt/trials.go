@@ -1,0 +1,245 @@
+package hunt
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/trace"
+	"github.com/flakekit/flakekit/internal/trial"
+	"github.com/flakekit/flakekit/stress"
+)
+
+const defaultTimeout = 30 * time.Minute
+
+// hunter is the launcher's driver for a hunt's trials.
+type hunter struct {
+	config   Config
+	budget   budget
+	searches []*search
+	report   *stress.Report
+	journal  *json.Encoder
+
+	started, finished int
+	watchers          map[*trial.Attempt]*watcher
+	outOfBudget       bool
+}
+
+func (h *hunter) searchOf(suite *trial.Suite) *search {
+	return h.searches[slices.IndexFunc(h.searches, func(s *search) bool { return s.pkg.ImportPath == suite.Name })]
+}
+
+func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher) (err error) {
+	began := time.Now()
+	defer func() { h.report.Hunt.Seconds += time.Since(began).Round(time.Millisecond).Seconds() }()
+	file, err := os.Create(filepath.Join(h.report.Dir, outdir.Trials))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	h.journal, h.watchers = json.NewEncoder(file), map[*trial.Attempt]*watcher{}
+	for _, s := range h.searches {
+		for _, control := range s.history.Trials {
+			err = errors.Join(err, h.journal.Encode(control))
+		}
+		if !s.contested() {
+			s.strategies = Config{Faults: onlyConflict(h.config.Faults), Strict: h.config.Strict}.strategies(s.source)
+		}
+		err = errors.Join(err, s.reconsider())
+	}
+	if err != nil {
+		return err
+	}
+	return launcher.Drive(ctx, h.report.Dir, h)
+}
+
+// onlyConflict is for tests with no controller in their process, where a delay changes nothing.
+func onlyConflict(faults []string) []string {
+	return slices.DeleteFunc(slices.Clone(faults), func(f string) bool { return f != Conflict })
+}
+
+// Next starts a trial of the package that has had the fewest.
+func (h *hunter) Next(mayStart func(*trial.Suite) bool) *trial.Run {
+	campaign := h.report.Campaign
+	for _, s := range slices.SortedStableFunc(slices.Values(h.searches), func(a, b *search) int { return a.started - b.started }) {
+		if s.suite == nil || !mayStart(s.suite) {
+			continue
+		}
+		t := s.next(campaign.Args)
+		if t == nil {
+			continue
+		}
+		if h.budget.spent() {
+			h.outOfBudget = true
+			return nil
+		}
+		h.started++
+		s.started++
+		s.running[h.started] = t
+		return &trial.Run{
+			Suite: s.suite, Number: h.started, Name: fmt.Sprintf("trial-%04d", h.started), Args: slices.Concat(t.Part, campaign.Args),
+			Seed: campaign.Seed, Shuffle: campaign.Shuffle, Timeout: cmp.Or(h.config.Timeout, defaultTimeout),
+			Plan: fault.Plan{Orders: ordersOf(t.Asked), UsualWaits: s.usualWaits},
+		}
+	}
+	return nil
+}
+
+// Watch ends the trials that have nothing more to tell. At the end of the budget that is all
+// of them, so that what they have seen so far is kept.
+func (h *hunter) Watch(running []*trial.Attempt) error {
+	for _, a := range running {
+		if h.budget.spent() {
+			h.outOfBudget = true
+			a.Stop()
+			continue
+		}
+		if h.watchers[a] == nil {
+			h.watchers[a] = &watcher{ends: h.searchOf(a.Suite).ends, maxDelay: h.config.MaxDelay}
+		}
+		if err := h.watchers[a].watch(a); err != nil {
+			return err
+		}
+	}
+	if h.config.Trials != nil {
+		p := Progress{Done: h.finished, Running: len(running), Elapsed: time.Since(h.budget.began), Budget: h.budget.length}
+		for _, s := range h.searches {
+			p.Questions += len(s.review.Questions)
+		}
+		h.config.Trials(p)
+	}
+	return nil
+}
+
+// Finished puts a trial into the journal and the history. Its folder stays until the report is made.
+func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
+	h.finished++
+	delete(h.watchers, a)
+	for _, note := range a.Notes {
+		fmt.Fprintln(h.config.Log, note)
+		h.report.Notes = append(h.report.Notes, note)
+	}
+	if a.Result.Usage != "" {
+		return false, errors.New(a.Result.Usage)
+	}
+	if a.Void && !a.Lost {
+		return false, nil
+	}
+	s := h.searchOf(a.Suite)
+	t := s.running[a.Number]
+	delete(s.running, a.Number)
+	run, err := runOf(a)
+	if err != nil {
+		return false, err
+	}
+	t.Folder, t.Outcomes = a.Folder, run.Outcomes()
+	if a.Lost {
+		t.Part = nil // The part is not to blame.
+	}
+	if err := h.journal.Encode(t); err != nil {
+		return true, err
+	}
+	s.history.Add(t)
+	s.noteSurpluses(t, run)
+	if err := s.reconsider(); err != nil {
+		return true, err
+	}
+	h.announce(s)
+	return true, nil
+}
+
+// announce tells of each finding as soon as it is confirmed.
+func (h *hunter) announce(s *search) {
+	for _, c := range s.review.Cases {
+		if c.Verdict != evidence.Confirmed {
+			continue
+		}
+		line := fmt.Sprintf("timing    %s: %q fails under %s", place(c.Seen), c.Seen.Test, c.Question.Fault)
+		if c.Question.Fault == Conflict {
+			line = fmt.Sprintf("conflict  %s: %q fails when this write is refused", s.siteOf(c.Path), c.Seen.Test)
+		}
+		if !s.announced[line] {
+			s.announced[line] = true
+			fmt.Fprintln(h.config.Log, line)
+		}
+	}
+}
+
+// noteSurpluses keeps the lines at which a controller created far more than usual while events were late.
+func (s *search) noteSurpluses(t *evidence.Trial, run *trace.Run) {
+	orders := ordersOf(t.Asked)
+	for _, surplus := range trace.Surpluses(run.Requests(), s.controls) {
+		if surplus.Gross() && orders[surplus.During].Hold == fault.LagWatch {
+			s.surpluses = append(s.surpluses, surplus)
+		}
+	}
+}
+
+// watcher follows one trial.
+type watcher struct {
+	ends     map[string]int // as in search; a test that isn't in it ends once
+	maxDelay time.Duration
+	// done is set when the trial has told all that it can, and toEnd if that takes the whole run.
+	done, toEnd bool
+}
+
+// Neither a stuck run nor a hung one is ended sooner than this after its last test.
+const leastStuck, leastHung = 30 * time.Second, 2 * time.Minute
+
+func (w *watcher) watch(a *trial.Attempt) error {
+	// It goes on for one more look, as Ginkgo prints a failure just after it has told us of it.
+	if w.done {
+		a.Stop()
+		return nil
+	}
+	events := a.Timeline.Events()
+	last, failed := gotest.Event{At: a.Began}, false
+	for _, e := range events {
+		last, failed = e, failed || e.Failure != nil
+	}
+	silence, usual := time.Since(last.At)-50*w.maxDelay, a.Suite.Longest
+	switch {
+	case usual > 0 && failed && silence > max(leastStuck, usual/2):
+		w.done = true // A test seems to wait for what an earlier failure has ruled out.
+	case usual > 0 && silence > leastHung+3*usual:
+		a.Expire()
+	}
+	// A Go test that fails without a word may be about to print its panic.
+	if w.toEnd || last.Failure != nil && last.Failure.Message == "" || !w.allEnded(a.Plan.Orders, events) {
+		return nil
+	}
+	swallowed, err := swallowedConflict(a, events)
+	w.toEnd = swallowed
+	w.done = w.done || !swallowed
+	return err
+}
+
+func (w *watcher) allEnded(orders map[string]fault.Order, events []gotest.Event) bool {
+	ends := countEnds(events)
+	for test := range orders {
+		if ends[test] < max(w.ends[test], 1) {
+			return false
+		}
+	}
+	return len(orders) > 0
+}
+
+// swallowedConflict reports whether a test passed though a write of its never landed. That
+// may show only in a later test.
+func swallowedConflict(a *trial.Attempt, events []gotest.Event) (bool, error) {
+	run, err := readTrace(a.Trace)
+	run.Events = events
+	return slices.ContainsFunc(run.Outcomes(), func(o trace.Outcome) bool {
+		return o.Failure == nil && slices.ContainsFunc(o.Writes, func(w trace.Write) bool { return w.Fault != "" && w.Conflicted && !w.Landed })
+	}), err
+}

@@ -1,0 +1,155 @@
+package trace
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+)
+
+// Objects is the requests of one run, with their objects worked out.
+type Objects struct {
+	requests []*fault.Record // in the order of their answers
+	byObject map[object][]*fault.Record
+	objectOf map[*fault.Record]object
+	spans    map[int][2]time.Time // of the test's goroutines
+}
+
+// object is a server and a UID: suites have several servers, and reuse names.
+type object struct{ server, uid string }
+
+// NewObjects indexes a run's requests.
+func NewObjects(requests []*fault.Record) *Objects {
+	o := &Objects{requests: slices.Clone(requests), byObject: map[object][]*fault.Record{}, objectOf: map[*fault.Record]object{}, spans: map[int][2]time.Time{}}
+	slices.SortStableFunc(o.requests, func(a, b *fault.Record) int { return a.End.Compare(b.End) })
+	// A refused write has no UID in its response, and takes that of its name.
+	uids := map[[4]string]string{}
+	for _, r := range o.requests {
+		if r.Caller == fault.ByTest {
+			span := o.spans[r.Goroutine]
+			o.spans[r.Goroutine] = [2]time.Time{cmp.Or(span[0], r.Start), r.End}
+		}
+		if r.Name == "" || r.Verb == fault.Watch || r.Verb == fault.List {
+			continue
+		}
+		name := [4]string{r.Server, r.Qualified(), r.Namespace, r.Name}
+		uids[name] = cmp.Or(r.UID, uids[name])
+		id := object{r.Server, cmp.Or(uids[name], name[1]+"/"+name[2]+"/"+name[3])}
+		o.objectOf[r] = id
+		o.byObject[id] = append(o.byObject[id], r)
+	}
+	return o
+}
+
+// History returns every request for r's object, in order.
+func (o *Objects) History(r *fault.Record) []*fault.Record { return o.byObject[o.objectOf[r]] }
+
+// Concurrent reports whether other is outside the sequence of the test that sent w.
+func (o *Objects) Concurrent(w, other *fault.Record) bool {
+	if other.Caller != fault.ByTest {
+		return true
+	}
+	span := o.spans[w.Goroutine]
+	return other.Goroutine != w.Goroutine && (other.Detached || other.End.After(span[0]) && other.Start.Before(span[1]))
+}
+
+// rivals returns the writes by others that changed w's object, or came too late to.
+// unseen is set if it was read at a version that no traced request gave it.
+func (o *Objects) rivals(w *fault.Record) (writes []*fault.Record, unseen bool) {
+	versions, created := map[string]bool{}, false
+	all := o.History(w)
+	for _, r := range all {
+		if r.Reads() {
+			continue
+		}
+		changed := r.Succeeded() && !versions[r.Version] && r.Version != r.Lock
+		if r.Modifies() && o.Concurrent(w, r) && (changed || r.Code == http.StatusConflict || r.Code == http.StatusNotFound) {
+			writes = append(writes, r)
+		}
+		versions[r.Version] = true
+		created = created || r.Verb == fault.Create && r.Succeeded()
+	}
+	// A delete, a forced conflict or a write with no answer can make a version that we don't see.
+	hides := func(r *fault.Record) bool {
+		return r.Verb == fault.Delete || r.Fault == fault.Force || r.Code == 0 && !r.Reads()
+	}
+	if i := slices.IndexFunc(all, hides); i >= 0 {
+		hidden := all[i].Start
+		all = slices.DeleteFunc(slices.Clone(all), func(r *fault.Record) bool { return r.End.After(hidden) })
+	}
+	unseen = created && slices.ContainsFunc(all, func(r *fault.Record) bool {
+		return r.Reads() && r.Version != "" && !versions[r.Version] || r.Lock != "" && r.Succeeded() && !versions[r.Lock]
+	})
+	return writes, unseen
+}
+
+// keptByTheServer are groups whose objects kube-apiserver itself goes on writing.
+var keptByTheServer = regexp.MustCompile(`\.(apiextensions|apiregistration|flowcontrol\.apiserver)\.k8s\.io$`)
+
+// ChangedFromOutside reports whether another process changed an object that was made in the run.
+func (o *Objects) ChangedFromOutside() bool {
+	for _, all := range o.byObject {
+		if _, unseen := o.rivals(all[0]); unseen && !keptByTheServer.MatchString(all[0].Qualified()) {
+			return true
+		}
+	}
+	return false
+}
+
+// groups joins the tests that lean on each other: one uses an object that was created during
+// the other, or that the other wrote. It returns the name of each such test's group.
+func (o *Objects) groups(tests map[string]*Outcome) map[string]string {
+	parent := map[string]string{}
+	root := func(test string) string {
+		for parent[test] != "" && parent[test] != test {
+			test = parent[test]
+		}
+		return test
+	}
+	type collection struct{ server, resource, namespace string }
+	writer := map[object]string{}
+	listed := map[collection]map[object]bool{}
+	for _, r := range o.requests {
+		test := tests[r.During]
+		if test == nil || test.Frame || test.Parent || !r.Succeeded() && r.Code != http.StatusConflict {
+			continue
+		}
+		own := r.Caller == fault.ByTest && !r.Detached
+		id, named := o.objectOf[r]
+		in := collection{r.Server, r.Qualified(), r.Namespace}
+		leanOn := func(used object) {
+			if earlier := writer[used]; own && earlier != "" && earlier != r.During {
+				first := root(earlier)
+				parent[root(r.During)], parent[first] = first, first
+			}
+		}
+		if r.Verb == fault.List && r.Namespace != "" {
+			for member := range listed[in] {
+				leanOn(member)
+			}
+		}
+		if !named {
+			continue
+		}
+		leanOn(id)
+		switch {
+		case !r.Succeeded() || r.Reads():
+		case r.Verb == fault.Delete:
+			delete(listed[in], id)
+		case own || r.Verb == fault.Create && r.Subresource == "":
+			writer[id] = r.During
+			if listed[in] == nil {
+				listed[in] = map[object]bool{}
+			}
+			listed[in][id] = true
+		}
+	}
+	groups := map[string]string{}
+	for test := range parent {
+		groups[test] = root(test)
+	}
+	return groups
+}

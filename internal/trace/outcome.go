@@ -1,0 +1,164 @@
+package trace
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+)
+
+// Outcome is what became of one test in one run. It holds all that a hunt's strategies go by.
+type Outcome struct {
+	// Test is empty for what happens outside every test, as in TestMain.
+	Test string `json:"test"`
+	Spec bool   `json:"spec,omitempty"`
+	// Frame is set for the empty test, and for the Go test that holds a Ginkgo suite. Their
+	// own code is start-up and shut-down.
+	Frame bool `json:"frame,omitempty"`
+	// Parent is set for a Go test that has subtests.
+	Parent bool          `json:"parent,omitempty"`
+	Took   time.Duration `json:"took,omitempty"`
+	// Failure is nil if it passed, or failed only through its subtests or specs.
+	Failure *gotest.Failure `json:"failure,omitempty"`
+	// Cut says that a wait of its was ended early, so the failure might not have come.
+	Cut bool `json:"cut,omitempty"`
+	// Group names the first of the tests that it shares objects with, or is empty.
+	Group string `json:"group,omitempty"`
+
+	Holdable Holdable `json:"holdable,omitzero"`
+	// Holds are those that lasted into its time, the likeliest to have mattered first.
+	Holds  []Hold  `json:"holds,omitempty"`
+	Writes []Write `json:"writes,omitempty"`
+}
+
+// Holdable says what there was to hold while a test ran.
+type Holdable struct {
+	Events     bool `json:"events,omitempty"`
+	Writes     bool `json:"writes,omitempty"`
+	TestWrites bool `json:"testWrites,omitempty"`
+	Polls      bool `json:"polls,omitempty"`
+}
+
+// For reports whether an order had anything to hold.
+func (h Holdable) For(o fault.Order) bool {
+	switch {
+	case o.Hold == fault.LagWatch:
+		return h.Events
+	case o.Hold == fault.SlowController:
+		return h.Writes
+	case o.Second:
+		return h.Polls
+	}
+	return h.TestWrites
+}
+
+func (h *Holdable) add(r *fault.Record) {
+	switch {
+	case r.Holdable == fault.LagWatch:
+		h.Events = true
+	case r.Holdable == fault.SlowController:
+		h.Writes = true
+	case r.Holdable == fault.SlowTest && r.Verb == "":
+		h.Polls = true
+	case r.Holdable == fault.SlowTest:
+		h.TestWrites = true
+	}
+}
+
+// Disturbed reports whether any fault touched the test.
+func (o *Outcome) Disturbed() bool {
+	return len(o.Holds) > 0 || slices.ContainsFunc(o.Writes, func(w Write) bool { return w.Fault != "" })
+}
+
+// FailedLike reports whether the test failed, and in the same place as f.
+func (o *Outcome) FailedLike(f gotest.Failure) bool {
+	return o.Failure != nil && o.Failure.Location == f.Location
+}
+
+// Outcomes returns one for each test that ran to a result, in the order of their ends.
+// Specs that have the same name share one.
+func (r *Run) Outcomes() []Outcome {
+	outcomes := r.results()
+	byTest := map[string]*Outcome{}
+	for i := range outcomes {
+		byTest[outcomes[i].Test] = &outcomes[i]
+	}
+	failedAt := map[string]time.Time{}
+	for _, record := range r.Records {
+		o := byTest[record.During]
+		if _, over := failedAt[record.During]; over || o == nil {
+			continue
+		}
+		if record.What == fault.Failed && o.Failure != nil {
+			failedAt[o.Test] = record.Start
+		}
+		o.Holdable.add(record)
+		o.Cut = o.Cut || record.Cut && o.Failure != nil
+	}
+	// Gomega fails a test before the wait that was cut has ended, and written its record.
+	for _, record := range r.Records {
+		if record.Cut && record.Start.Before(failedAt[record.During]) {
+			byTest[record.During].Cut = true
+		}
+	}
+	objects := NewObjects(r.Requests())
+	holds, writes, groups := r.holdsByTest(), objects.writesByTest(failedAt), objects.groups(byTest)
+	for test, o := range byTest {
+		o.Holds, o.Writes, o.Group = holds[test], writes[test], groups[test]
+	}
+	return outcomes
+}
+
+// results reads the events alone.
+func (r *Run) results() []Outcome {
+	var outcomes []Outcome
+	index, parents := map[string]int{}, map[string]bool{}
+	var last time.Time
+	var outside *gotest.Failure // the first failure in no test that no outcome has yet
+	inSuite, suiteFailed := false, false
+	for _, e := range r.Events {
+		if last.IsZero() {
+			last = e.At
+		}
+		inSuite = inSuite || e.IsSpec()
+		if e.Begins || e.Skipped {
+			continue
+		}
+		if e.Test.Name == "" {
+			if outside == nil {
+				outside = e.Failure
+			}
+			continue
+		}
+		o := Outcome{Test: e.Test.Name, Spec: e.IsSpec(), Parent: parents[e.Test.Name], Failure: e.Failure, Took: e.At.Sub(last)}
+		last = e.At
+		switch {
+		case o.Spec:
+			suiteFailed = suiteFailed || e.Failed
+		case inSuite || outside != nil:
+			// The Go test that holds a suite fails, without a word, when a part of the suite does.
+			o.Frame = true
+			if outside != nil || suiteFailed && o.Failure != nil && o.Failure.Message == "" {
+				o.Failure = outside
+			}
+			outside = nil
+			inSuite, suiteFailed = false, false
+		}
+		if i := strings.LastIndexByte(o.Test, '/'); i >= 0 && !o.Spec {
+			parents[o.Test[:i]] = true
+		}
+		i, namesake := index[o.Test]
+		if !namesake {
+			index[o.Test] = len(outcomes)
+			outcomes = append(outcomes, o)
+		} else if outcomes[i].Failure == nil {
+			outcomes[i].Failure = o.Failure
+		}
+	}
+	if r.Ended || outside != nil {
+		outcomes = append(outcomes, Outcome{Frame: true, Failure: outside})
+	}
+	return outcomes
+}

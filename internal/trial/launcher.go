@@ -1,0 +1,174 @@
+// Package trial is the one launcher of test runs, for flakekit run, hunt and replay. It
+// builds the suites, paces and isolates their runs, and makes a run again if a taken
+// port or a slow control plane spoiled it.
+package trial
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/assets"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/machine"
+	"github.com/flakekit/flakekit/internal/pace"
+	"github.com/flakekit/flakekit/internal/proc"
+	"github.com/flakekit/flakekit/internal/sandbox"
+)
+
+// Options hold for all of a launcher's runs. They are as in stress.Config.
+type Options struct {
+	gotest.Options
+	Env                   []string
+	UseCluster            bool
+	Procs, CPUs, Parallel int
+	Log                   io.Writer
+}
+
+// Launcher is used from one goroutine.
+type Launcher struct {
+	options  Options
+	box      *sandbox.Sandbox
+	family   *proc.Family
+	meter    *machine.Meter
+	governor *pace.Governor // nil until the first run
+	servers  bool
+	suites   map[suiteKey]*Suite
+
+	running []*Attempt
+	redo    []*Attempt // spoiled by trouble
+	ticks   int
+	busySum float64
+}
+
+type suiteKey struct {
+	importPath string
+	probed     bool
+}
+
+// Suite is a package's test binary, or a command, and what its runs have shown of it.
+type Suite struct {
+	Name string
+	// Package is nil for a command. Probed says that the fault engine is inside.
+	Package *gotest.Package
+	Probed  bool
+	// Notes tell of the hooks that could not be placed.
+	Notes []string
+	// Longest is the time of its longest run that ended by itself.
+	Longest time.Duration
+	// Lost counts the runs that trouble spoiled at every attempt. A suite that loses
+	// several before its first result is GivenUp.
+	Lost    int
+	GivenUp bool
+
+	runner     gotest.Runner
+	results    int
+	sharing    sharing
+	ports      []int // that it found taken
+	portNoise  bool  // it complains of a taken port even when it passes
+	trustedLog bool  // a run was put down to such a complaint
+}
+
+// New returns a launcher, which must be closed.
+func New(ctx context.Context, o Options) (*Launcher, error) {
+	box, err := sandbox.New(o.Env, o.UseCluster)
+	if err != nil {
+		return nil, err
+	}
+	return &Launcher{options: o, box: box, family: proc.FamilyOf(ctx), meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}}, nil
+}
+
+// Close removes the binaries and whatever the runs left.
+func (l *Launcher) Close() error { return l.box.Close() }
+
+// Scratch returns a folder that Close removes.
+func (l *Launcher) Scratch() string { return l.box.Work }
+
+// Setenv adds a variable for all runs.
+func (l *Launcher) Setenv(name, value string) { l.box.Set(name, value) }
+
+// CPUs returns how many processors the runs can use.
+func (l *Launcher) CPUs() float64 { return l.meter.CPUs() }
+
+// Busy returns the mean share of those that has been in use during runs.
+func (l *Launcher) Busy() float64 { return l.busySum / float64(max(l.ticks, 1)) }
+
+// Build compiles a package's tests, once, and finds the servers that they need.
+func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*Suite, error) {
+	key := suiteKey{p.ImportPath, probed}
+	if s := l.suites[key]; s != nil {
+		return s, nil
+	}
+	if p.Envtest && !l.servers {
+		l.servers = true
+		if err := l.box.ProvideServers(ctx, p.Dir, l.options.Log); err != nil {
+			return nil, err
+		}
+	}
+	fmt.Fprintf(l.options.Log, "building %s\n", p.ImportPath)
+	builder := gotest.Builder{Options: l.options.Options, Family: l.family, Work: l.box.Work, Procs: l.options.Procs}
+	s := &Suite{Name: p.ImportPath, Package: p, Probed: probed}
+	var err error
+	if probed {
+		s.runner, s.Notes, err = instrument.Build(ctx, builder, p)
+	} else {
+		s.runner, err = builder.Build(ctx, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.suites[key] = s
+	return s, nil
+}
+
+// Command returns the suite for a shell command. There is no knowing whether it needs
+// servers, so it is offered those that are there, and none is installed.
+func (l *Launcher) Command(ctx context.Context, line string) *Suite {
+	if set, err := assets.FindInstalled(ctx, l.options.Dir); err == nil {
+		l.box.Set(assets.EnvDir, set.Dir)
+	}
+	return &Suite{Name: line, runner: gotest.Shell{Line: line, Dir: l.options.Dir}}
+}
+
+// StartLoad starts busy loops, on the processors that the runs have.
+func (l *Launcher) StartLoad(loops int) (stop func(), err error) {
+	var started []*proc.Tree
+	stop = func() {
+		for _, loop := range started {
+			loop.Kill()
+			_, _ = loop.Wait()
+		}
+	}
+	for range loops {
+		loop, err := l.family.Start(proc.Command{Path: "sh", Args: []string{"-c", "while :; do :; done"}, Output: io.Discard, CPUs: l.meter.Pinned()})
+		if err != nil {
+			return stop, fmt.Errorf("starting the load: %w", err)
+		}
+		started = append(started, loop)
+	}
+	return stop, nil
+}
+
+// Controls asks stress.Run to make a hunt's controls.
+type Controls struct {
+	// Launcher is the hunt's, so that its trials get the binaries of the controls, and
+	// what those have shown of ports and pace.
+	Launcher *Launcher
+	// Finished takes each control that has a result.
+	Finished func(*Attempt) error
+}
+
+type controlsKey struct{}
+
+// WithControls is for calling stress.Run, which is public and so can't name an internal type.
+func WithControls(ctx context.Context, c *Controls) context.Context {
+	return context.WithValue(ctx, controlsKey{}, c)
+}
+
+// ControlsOf returns nil unless ctx comes from WithControls.
+func ControlsOf(ctx context.Context) *Controls {
+	c, _ := ctx.Value(controlsKey{}).(*Controls)
+	return c
+}

@@ -1,0 +1,107 @@
+package trial
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/gotest"
+)
+
+const (
+	// A run is lost after this many spoiled attempts. A suite that loses
+	// maxLost runs before it has had one result is given up.
+	maxTries, maxLost = 3, 2
+
+	// Below this, a port was chosen by a person and not by the system.
+	firstEphemeralPort = 32768
+)
+
+// sharing is which other runs a suite's run can stand beside it.
+type sharing int
+
+const (
+	withAny sharing = iota
+	withoutFixedPorts
+	withNone
+)
+
+func (l *Launcher) mayStart(s *Suite) bool {
+	return !s.GivenUp && !slices.ContainsFunc(l.running, func(a *Attempt) bool {
+		return max(s.sharing, a.Suite.sharing) == withNone || min(s.sharing, a.Suite.sharing) == withoutFixedPorts
+	})
+}
+
+// endDoomed ends the runs that would only sit out one timeout after another,
+// because the manager couldn't get its port.
+func (l *Launcher) endDoomed() {
+	for _, a := range l.running {
+		if a.expired {
+			continue
+		}
+		sofar := a.Timeline.SoFar()
+		// Only trouble with the first failure spoils the whole run.
+		sofar.Failures = sofar.Failures[:min(len(sofar.Failures), 1)]
+		if trouble, ok := sofar.Trouble(a.company, !a.Suite.portNoise); ok && trouble.Cause == gotest.CausePort {
+			a.Trouble = &trouble
+			a.Expire()
+		}
+	}
+}
+
+// judgeTrouble looks for harness trouble in a finished attempt, and has a spoiled run made again.
+func (l *Launcher) judgeTrouble(a *Attempt) {
+	s := a.Suite
+	s.portNoise = s.portNoise || !a.Stopped && len(a.Result.Failures) == 0 && a.Result.PortBusy != ""
+	if s.portNoise && s.trustedLog {
+		s.trustedLog = false
+		a.Gap = "a failed run of " + s.Name + " was put down to a taken port, but passing runs log that too: see its log under harness trouble"
+	}
+	if trouble, ok := a.Result.Trouble(a.company, !s.portNoise); ok && a.Trouble == nil {
+		a.Trouble = &trouble
+	}
+	if a.Trouble == nil {
+		return
+	}
+	a.Void = a.Trouble.Before == 0
+	a.Result = a.Result.Before(*a.Trouble)
+	s.trustedLog = s.trustedLog || a.Trouble.FromLog
+	ourDoing := l.avoid(a)
+	if !a.Void {
+		return
+	}
+	again := &Attempt{Run: a.Run, try: a.try + 1, spoiled: a.spoiled}
+	if !ourDoing {
+		again.spoiled++
+		fmt.Fprintf(l.options.Log, "run %d of %s doesn't count: %s\n", a.Number, s.Name, a.Trouble.Cause)
+	}
+	a.Lost = again.spoiled >= maxTries
+	if !a.Lost {
+		l.redo = append(l.redo, again)
+		return
+	}
+	s.Lost++
+	if s.Lost >= maxLost && s.results == 0 && !s.GivenUp {
+		s.GivenUp = true
+		a.Notes = append(a.Notes, fmt.Sprintf("gave up on %s: %s", s.Name, a.Trouble.Cause))
+	}
+}
+
+// avoid changes the way of running so that an attempt's trouble doesn't come again. It
+// reports whether that was a collision of our own making, which uses up no try.
+func (l *Launcher) avoid(a *Attempt) (ourDoing bool) {
+	s, trouble := a.Suite, a.Trouble
+	switch {
+	case trouble.Cause == gotest.CauseControlPlane:
+		l.governor.BackOff(len(l.running))
+		return false
+	case trouble.Port >= firstEphemeralPort && !slices.Contains(s.ports, trouble.Port) && a.try == 1:
+		s.ports = append(s.ports, trouble.Port)
+		return false
+	case s.sharing == withAny:
+		s.sharing = withoutFixedPorts
+		a.Notes = append(a.Notes, "runs of "+s.Name+" "+trouble.Collision())
+	case a.sharing != withAny && a.try > 1:
+		s.sharing = withNone
+	}
+	return true
+}
