@@ -51,10 +51,15 @@ linters:
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
         below-stress:
-          files: ["**/internal/{assets,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,stats}/*.go"]
+          files: ["**/internal/{assets,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,stats,trace,trial}/*.go"]
           deny:
             - { pkg: github.com/flakekit/flakekit/stress, desc: stress is built on this package }
             - { pkg: github.com/flakekit/flakekit/internal/report, desc: stress is built on this package }
+        no-io:
+          files: ["**/internal/trace/*.go", "**/internal/hunt/{conflict,evidence,schedule}/*.go"]
+          deny:
+            - { pkg: os, desc: traces and strategies work on data alone }
+            - { pkg: github.com/flakekit/flakekit/internal/trial, desc: a strategy starts no process }
         cli-on-top:
           files: ["!**/internal/cli/*.go", "!**/cmd/**"]
           deny:

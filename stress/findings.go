@@ -137,7 +137,7 @@ type Timing struct {
 	// ControlFailures counts the same failure in the Controls, which had no delay.
 	ControlFailures int `json:"controlFailures"`
 	Controls        int `json:"controls"`
-	// Cure is set for a test that failed in every control. It says under which other delay
+	// Cure is set for a test that failed in most controls. It says under which other delay
 	// the test passes, and how often.
 	Cure string `json:"cure,omitempty"`
 	// Cause is what the trace shows of the reason.

@@ -28,9 +28,9 @@ func newHunt() *cobra.Command {
 go.mod or module cache, and makes rare failures happen:
 
   conflict         a test's write loses to the controller's
-  watch-lag        one kind's events reach the cache late
+  watch-lag        watch events reach the cache late
   slow-controller  the controller's writes come late
-  slow-test        the test pauses after its writes
+  slow-test        the test pauses after its writes, or in its waits
 
 A failure is a finding once it has repeated, and has been narrowed to its lines.
 A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,

@@ -3,6 +3,8 @@ package fault
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,4 +109,21 @@ func encodeStatus(status metav1.Status, mediaType string) (data []byte, contentT
 	}
 	_ = json.NewEncoder(&buf).Encode(status)
 	return buf.Bytes(), runtime.ContentTypeJSON
+}
+
+const mostUIDs, uidLength = 16, 36
+
+var uidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// uidsIn needs no decoding, as a UID is the same text in JSON and in protobuf.
+func uidsIn(data []byte) (uids []string) {
+	for at := 8; at+uidLength-8 <= len(data) && len(uids) < mostUIDs; at++ {
+		if data[at] != '-' || data[at+5] != '-' {
+			continue
+		}
+		if uid := data[at-8:][:uidLength]; uidPattern.Match(uid) && !slices.Contains(uids, string(uid)) {
+			uids = append(uids, string(uid))
+		}
+	}
+	return uids
 }

@@ -223,13 +223,19 @@ func (p *Probe) describe(x *exchange) *Record {
 // identify notes which object, at which version, a response holds.
 func (p *Probe) identify(x *exchange, r *Record, resp *http.Response) {
 	wanted := x.Modifies() || x.Verb == Create && x.Subresource == "" || x.Verb == Get && x.Caller == ByTest && x.Name != "" && x.Subresource == ""
-	if !wanted || !r.Succeeded() {
+	// A list of everything, as of Events, says nothing of which objects the test is about.
+	listing := x.Verb == List && x.Caller == ByTest && (x.Namespace != "" || x.http.URL.Query().Has("labelSelector"))
+	if !wanted && !listing || !r.Succeeded() {
 		return
 	}
 	data, err := io.ReadAll(resp.Body)
 	_ = resp.Body.Close()
 	if resp.Body = io.NopCloser(bytes.NewReader(data)); err != nil {
 		resp.Body = io.NopCloser(io.MultiReader(resp.Body, failingReader{err}))
+	}
+	if listing {
+		r.Listed = uidsIn(data)
+		return
 	}
 	meta := decodeMeta(data, resp.Header.Get("Content-Type"))
 	if x.Subresource == "" {

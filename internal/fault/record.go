@@ -63,6 +63,8 @@ type Record struct {
 	Kind    string `json:"kind,omitempty"`
 	UID     string `json:"uid,omitempty"`
 	Version string `json:"version,omitempty"`
+	// Listed holds the first UIDs in the answer to a test's list: its objects', and their owners'.
+	Listed []string `json:"listed,omitempty"`
 
 	// Holdable is the sort of Order that could hold this.
 	Holdable string `json:"holdable,omitempty"`

@@ -50,9 +50,9 @@ type scheduler struct {
 	held   []*hold // oldest first
 	holds  int
 	// lingering is the hold that is kept though the test waits for it, and lingered has the
-	// scopes that have had their turn at that in this test.
+	// turns at that which have been taken in this test.
 	lingering *hold
-	lingered  map[Scope]bool
+	lingered  map[turn]bool
 	traffic   traffic
 	waits     []*wait // outermost first
 	stretch   stretch
@@ -62,10 +62,18 @@ type scheduler struct {
 // hold is an event or a write that may not go on yet.
 type hold struct {
 	record   Record
+	turn     turn
 	rank     uint32
 	clock    time.Duration // at its start
 	writes   int           // how many had been sent by then
 	released chan struct{}
+}
+
+// turn is what lingers once in a test: a scope, with the events of the test's own writes
+// apart from those of the controllers'.
+type turn struct {
+	Scope
+	byTest bool
 }
 
 // stretch is the time since the test last did something new.
@@ -78,8 +86,8 @@ type stretch struct {
 func newScheduler(plan Plan, now func() time.Time, running func() string, write func(*Record)) *scheduler {
 	return &scheduler{
 		orders: plan.Orders, usualWaits: plan.UsualWaits, now: now, running: running, write: write, order: plan.Orders[""],
-		pauses: map[Scope]int{}, seen: map[Scope]bool{}, lingered: map[Scope]bool{},
-		traffic: traffic{watched: map[Scope]int{}, watchers: map[string]int{}, echoed: map[string]time.Time{}, awaited: map[string]time.Time{}},
+		pauses: map[Scope]int{}, seen: map[Scope]bool{}, lingered: map[turn]bool{},
+		traffic: traffic{watched: map[Scope]int{}, watchers: map[string]int{}, echoed: map[string]time.Time{}, awaited: map[string]time.Time{}, testWrote: map[string]bool{}},
 	}
 }
 
@@ -144,7 +152,7 @@ func (s *scheduler) follow(now time.Time) {
 	s.failed = false
 	s.pauses = map[Scope]int{}
 	s.seen = map[Scope]bool{}
-	s.lingered = map[Scope]bool{}
+	s.lingered = map[turn]bool{}
 	s.goOn(now)
 }
 
@@ -202,17 +210,18 @@ func (s *scheduler) tryHold(now time.Time, r *Record) <-chan struct{} {
 	if !wanted || s.stretch.delayed >= s.allowance() {
 		return nil
 	}
-	if s.lingering != nil && s.lingering.record.Scope() != r.Scope() {
+	interrupts := s.lingering != nil && s.lingering.record.Scope() != r.Scope()
+	if interrupts {
 		s.lingering.record.Stall = s.clock - s.lingering.clock
 		s.lingering = nil
 	}
-	if len(s.held) == 0 || s.lingering == nil && s.alone() && s.lingered[s.held[0].record.Scope()] {
+	if len(s.held) == 0 || interrupts { // A new step begins.
 		s.traffic.stepped = now
 		for _, w := range s.waits {
 			w.upToDate = false
 		}
 	}
-	h := &hold{record: s.begin(now, r), rank: rank, clock: s.clock, writes: s.traffic.writes, released: make(chan struct{})}
+	h := &hold{record: s.begin(now, r), turn: turn{r.Scope(), r.Verb == Watch && s.traffic.testWrote[r.Qualified()]}, rank: rank, clock: s.clock, writes: s.traffic.writes, released: make(chan struct{})}
 	s.held = append(s.held, h)
 	return h.released
 }
@@ -233,9 +242,8 @@ func (s *scheduler) release(now time.Time, h *hold) {
 	s.held = slices.DeleteFunc(s.held, func(other *hold) bool { return other == h })
 	if h == s.lingering {
 		s.lingering = nil
-		h.record.Stall = s.clock - h.clock
 	}
-	if h.record.Overtaken == nil {
+	if h.record.Overtaken == nil && h.record.Stall == 0 {
 		h.record.Stall = s.clock - h.clock
 	}
 	s.end(now, h.record)

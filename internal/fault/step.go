@@ -83,11 +83,12 @@ func (s *scheduler) linger(w *wait) bool {
 	if s.lingering != nil {
 		return true
 	}
-	scope := s.held[0].record.Scope()
-	if !s.order.Second || w.sort != movable || !s.alone() || s.lingered[scope] {
+	first := s.held[0]
+	if !s.order.Second || w.sort != movable || !s.alone() || s.lingered[first.turn] {
 		return false
 	}
-	s.lingering, s.lingered[scope] = s.held[0], true
+	s.lingering = first
+	s.lingered[first.turn] = true
 	w.lingerings++
 	return true
 }

@@ -27,10 +27,11 @@ type traffic struct {
 	stepped  time.Time // when a step last began
 	testSent time.Time // zero unless the test is in a request that isn't a poll
 
-	watched  map[Scope]int        // unfiltered watches, by resource and with the namespace for a path
-	watchers map[string]int       // all of the controllers' watches, by resource
-	echoed   map[string]time.Time // the last event, by resource
-	awaited  map[string]time.Time // the write whose event hasn't come yet, by resource
+	watched   map[Scope]int        // unfiltered watches, by resource and with the namespace for a path
+	watchers  map[string]int       // all of the controllers' watches, by resource
+	echoed    map[string]time.Time // the last event, by resource
+	awaited   map[string]time.Time // the write whose event hasn't come yet, by resource
+	testWrote map[string]bool      // whether the last write was the test's, by resource
 }
 
 func (t *traffic) settled(now time.Time, calm time.Duration) bool {
@@ -80,6 +81,7 @@ func (s *scheduler) admit(r *Record, retrying bool, cancel <-chan struct{}) (pol
 	s.traffic.inFlight++
 	if !r.Reads() {
 		s.traffic.writes++
+		s.traffic.testWrote[r.Qualified()] = r.Caller == ByTest
 	}
 	return poll
 }
@@ -134,6 +136,9 @@ func (s *scheduler) done(r *Record, poll bool) {
 		return
 	}
 	t.changed = now
+	if h := s.lingering; h != nil {
+		h.record.Stall = s.clock - h.clock
+	}
 	resource := r.Qualified()
 	if t.watched[Scope{Resource: resource}]+t.watched[Scope{resource, r.Namespace}] > 0 && t.echoed[resource].Before(r.Start) {
 		t.awaited[resource] = now

@@ -144,7 +144,7 @@ func TestCorpus(t *testing.T) {
 		}
 	}
 	c.Expect(got).To(Equal(want))
-	c.Expect(r.Gaps).To(ConsistOf("sites undecided: 1"))
+	c.Expect(r.Gaps).To(ConsistOf("sites undecided: 1", HaveSuffix("should have reached and didn't: 1")))
 	c.Expect(r.Tests).To(ContainElement(And(HaveField("Name", "TestAlwaysFails"), HaveField("Failures", controls))))
 	c.Expect(findings["TestHelper/bare"].Callers).To(HaveExactElements(BeKeyOf(c.marked("writes_test.go", "caller"))))
 	c.Expect(findings["a spec races"].Timeline).To(HaveExactElements(

@@ -115,7 +115,8 @@ func (h *hunter) timingFinding(n narrator, c evidence.Case) (stress.Finding, err
 	}
 	var rivals []*fault.Record
 	f.Timing.Cause, f.Fix, rivals = n.cause(first)
-	if surplus, found := n.usualSurplus(scenes); found {
+	surplus, found := n.usualSurplus(scenes, c.Question)
+	if found {
 		f.Timing.OperatorBug, rivals = n.describe(surplus), []*fault.Record{surplus.Record}
 		// It is the cause only if the server showed the test those objects.
 		if asked := first.asked; asked != nil && asked.Qualified() == surplus.Qualified() && (asked.Reads() || !asked.Succeeded()) {
@@ -130,13 +131,14 @@ func (h *hunter) timingFinding(n narrator, c evidence.Case) (stress.Finding, err
 }
 
 // usualSurplus returns a surplus of the controller's creates, if most of the runs have one.
-func (n narrator) usualSurplus(scenes []scene) (trace.Surplus, bool) {
+func (n narrator) usualSurplus(scenes []scene, q evidence.Question) (trace.Surplus, bool) {
 	var all []trace.Surplus
 	for _, s := range scenes {
 		// One in an earlier test counts if the test then tripped over such an object.
 		more := trace.Surpluses(s.requests, n.controls)
 		i := slices.IndexFunc(more, func(surplus trace.Surplus) bool {
-			return surplus.During == s.Test || s.asked != nil && s.asked.Qualified() == surplus.Qualified()
+			_, ordered := q.Orders[surplus.During]
+			return surplus.During == s.Test || ordered && s.asked != nil && s.asked.Qualified() == surplus.Qualified()
 		})
 		if i >= 0 && s.culprit.Fault == fault.LagWatch {
 			all = append(all, more[i])
@@ -195,6 +197,9 @@ func (n narrator) cause(s scene) (cause, fix string, rivals []*fault.Record) {
 	case culprit.Fault == fault.SlowController:
 		cause = fmt.Sprintf("the outcome depends on when the controller's %s of %s lands among other writes", action(culprit), n.object(culprit))
 		fix = "make the controllers' writes safe in either order, for instance with an optimistic lock"
+	case gotest.Cause(s.Failure.Message) == gotest.CauseWait && s.released().Before(s.failedAt):
+		cause = fmt.Sprintf("the controller acted while it was behind on %s objects, and didn't make up for that when it had caught up", kind)
+		fix = "before the test's next write, wait for a sign that the controller has seen the last; or have the controller look again"
 	case asked != nil && asked.Reads() && slices.ContainsFunc(asked.Frames, func(f fault.Frame) bool { return f.At == s.Failure.Location }):
 		cause = fmt.Sprintf("the test read from the server, so it was the controller that was behind on %s objects: it hadn't acted yet, or acted on old ones", kind)
 		fix = "wait for the controller's result with Eventually; if it must see one write before the next, wait until its cache has the first"

@@ -66,6 +66,8 @@ func (n narrator) when(sort string, scopes []fault.Scope, stall time.Duration) s
 		return fmt.Sprintf("%s events reach the cache %d ms late", what, millis)
 	case sort == fault.SlowController && len(lines) > 1:
 		return fmt.Sprintf("the controllers' writes at %s come %d ms late", where, millis)
+	case sort == fault.SlowController && scopes[0].Path == "":
+		return fmt.Sprintf("the controller's write of %s objects comes %d ms late", what, millis)
 	case sort == fault.SlowController:
 		return fmt.Sprintf("the controller's write at %s comes %d ms late", where, millis)
 	case len(kinds) == 0:

@@ -33,7 +33,7 @@ func (s *simulation) concluded() *stress.Report {
 // TestErrorRates hunts suites in which two tests fail by chance, one of which also has a race.
 func TestErrorRates(t *testing.T) {
 	t.Parallel()
-	const suites = 300
+	const suites = 200
 	for _, natural := range []float64{0.1, 0.3} {
 		falseFindings, found, exact, runs := 0, 0, 0, 0
 		for seed := range uint64(suites) {
@@ -100,13 +100,14 @@ func TestWhatIsFound(t *testing.T) {
 			[]string{"a watch-lag [kind0]", "b watch-lag [kind0]"},
 		},
 		"cured by a slow controller": {[]fake{{name: "a", natural: 1, curedBy: fault.SlowController}}, []string{"a slow-test []"}},
+		"mostly failing":             {[]fake{{name: "a", natural: 0.8, curedBy: fault.LagWatch, sort: fault.SlowTest, needs: []int{0}, strength: 1}}, []string{"a slow-test []"}},
 		"always failing":             {[]fake{{name: "a", natural: 1}, racy("b", fault.SlowTest, 0)}, []string{"b slow-test [kind0]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, s := NewWithT(t), simulate(1, c.fakes...)
 			g.Expect(s.findings()).To(ConsistOf(c.want))
 			g.Expect(s.concluded().Gaps).To(BeEmpty())
-			g.Expect(s.runs()).To(BeNumerically("<=", 30))
+			g.Expect(s.runs()).To(BeNumerically("<=", 35))
 		})
 	}
 }

@@ -31,11 +31,12 @@ func hostile(t *testing.T) *stress.Report {
 		Hunt: &stress.Hunt{
 			Faults: []string{"conflict", nasty}, Sites: []stress.Site{{Site: nasty, Verdict: stress.SiteRacy, Reason: nasty, Rivals: []string{nasty}}},
 			Delays:      []stress.DelayTrial{{Fault: nasty, When: nasty, Reason: nasty}},
+			Coverage:    []stress.Coverage{{Package: nasty, Test: nasty, Reached: []string{nasty}, Missed: []string{nasty}, Reason: nasty}, {Test: nasty}},
 			Unconfirmed: []stress.Unconfirmed{{Test: nasty, Location: nasty, Message: nasty, When: nasty, Reason: nasty, Log: nasty}},
 		},
 		Findings: []stress.Finding{{ID: "c1", Package: nasty, Site: "a.go:1", Test: nasty, Summary: nasty, Rivals: []string{nasty}, Message: nasty,
 			Timeline: []stress.Step{{Site: nasty, Action: "get"}, {Rival: true, Site: nasty, Millis: 1}, {Refused: true, Site: nasty, Millis: 2}}},
-			{ID: "t1", Package: nasty, Site: "a.go:2", Test: nasty, Summary: nasty, Timing: &stress.Timing{Cause: nasty, OperatorBug: nasty}, Timeline: []stress.Step{{Delayed: true, Action: nasty}}}},
+			{ID: "t1", Package: nasty, Site: "a.go:2", Test: nasty, Summary: nasty, Timing: &stress.Timing{Cause: nasty, OperatorBug: nasty, Cure: nasty}, Timeline: []stress.Step{{Delayed: true, Action: nasty}}}},
 		Groups: []stress.Group{
 			{ID: "g1", Package: nasty, Location: "a,b:c.go:3", Message: nasty, Cause: nasty, Tests: []string{nasty}, Failures: 2, Runs: 4, Rerun: nasty,
 				Examples: []stress.Example{{Run: 2, Log: "log"}}},

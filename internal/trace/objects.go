@@ -109,9 +109,7 @@ func (o *Objects) groups(tests map[string]*Outcome) map[string]string {
 		}
 		return test
 	}
-	type collection struct{ server, resource, namespace string }
 	writer := map[object]string{}
-	listed := map[collection]map[object]bool{}
 	for _, r := range o.requests {
 		test := tests[r.During]
 		if test == nil || test.Frame || test.Parent || !r.Succeeded() && r.Code != http.StatusConflict {
@@ -119,32 +117,18 @@ func (o *Objects) groups(tests map[string]*Outcome) map[string]string {
 		}
 		own := r.Caller == fault.ByTest && !r.Detached
 		id, named := o.objectOf[r]
-		in := collection{r.Server, r.Qualified(), r.Namespace}
-		leanOn := func(used object) {
-			if earlier := writer[used]; own && earlier != "" && earlier != r.During {
+		used := []object{id}
+		for _, uid := range r.Listed {
+			used = append(used, object{r.Server, uid})
+		}
+		for _, id := range used {
+			if earlier := writer[id]; own && earlier != "" && earlier != r.During {
 				first := root(earlier)
 				parent[root(r.During)], parent[first] = first, first
 			}
 		}
-		if r.Verb == fault.List && r.Namespace != "" {
-			for member := range listed[in] {
-				leanOn(member)
-			}
-		}
-		if !named {
-			continue
-		}
-		leanOn(id)
-		switch {
-		case !r.Succeeded() || r.Reads():
-		case r.Verb == fault.Delete:
-			delete(listed[in], id)
-		case own || r.Verb == fault.Create && r.Subresource == "":
+		if named && r.Succeeded() && !r.Reads() && (own || r.Verb == fault.Create && r.Subresource == "") {
 			writer[id] = r.During
-			if listed[in] == nil {
-				listed[in] = map[object]bool{}
-			}
-			listed[in][id] = true
 		}
 	}
 	groups := map[string]string{}

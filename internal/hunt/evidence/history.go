@@ -235,10 +235,9 @@ func (h *History) Controls(q Question) []Answer {
 	})
 }
 
-// Weigh tallies a failure over the answers with a fault and without it, in the order in which
+// Weigh adds to an empty tally a failure's count in the answers with a fault and without it, in the order in which
 // they came. since is the number of the trial that the failure was first seen in.
-func Weigh(f gotest.Failure, direct bool, with, without []Answer, since int) Tally {
-	t := Tally{Direct: direct}
+func Weigh(t Tally, f gotest.Failure, with, without []Answer, since int) Tally {
 	inParts := len(with) > 0 && !slices.ContainsFunc(with, func(a Answer) bool { return a.Trial.Part == nil })
 	for len(with)+len(without) > 0 {
 		if len(without) == 0 || len(with) > 0 && with[0].Number < without[0].Number {

@@ -107,7 +107,7 @@ type Case struct {
 	Reason  string
 	// Proof holds the answers that had the failure under the fault, the most telling first.
 	Proof []Answer
-	// Cure is set for a test that fails in every control. It is the order under which the
+	// Cure is set for a test that fails in most controls. It is the order under which the
 	// test passes, and which the tally's runs without the fault were made with.
 	Cure *fault.Order
 	// Path is that of the write, for a conflict. Forced says that no real rival beat it, and

@@ -14,13 +14,14 @@ const (
 
 const (
 	// The odds for "the fault causes it" against "it makes no difference" that decide.
-	// Where there is no difference, odds of n to 1 are ever reached about once in n times,
-	// however often one looks.
+	// Where there is no difference, odds of n to 1 are ever reached at most once in n times,
+	// however often one looks. That is on average over the natural rates that are expected.
 	confirmingOdds, refutingOdds = 200, 1.0 / 12
+	doubt                        = 10
 	// leastFailures is for a finding, whatever the odds.
 	leastFailures = 3
 	// MostRuns bounds each side of a tally. What is still open then stays unknown.
-	MostRuns = 16
+	MostRuns = 20
 	// directRate stands for the chance, in truth nil, of a failure on a 409 with no conflict.
 	directRate = 0.05
 )
@@ -28,7 +29,7 @@ const (
 // What is expected before any run: most tests seldom fail on their own, and a fault that
 // matters fails its test most of the time.
 var (
-	naturalRate = beta{0.5, 2}
+	naturalRate = beta{0.5, 1.2}
 	faultRate   = beta{6, 1}
 )
 
@@ -62,6 +63,8 @@ type Tally struct {
 	With, Without Count
 	// Direct says that the failure is the fault's own error, so no run without it is needed.
 	Direct bool
+	// Doubted says that something else points to chance, so it takes longer odds.
+	Doubted bool
 
 	compared bool // a run without the fault was made like those with it
 	verdict  Verdict
@@ -98,8 +101,12 @@ func (t *Tally) judge() {
 		return
 	}
 	raised := t.With.Failures*t.Without.Runs > t.Without.Failures*t.With.Runs
-	switch odds := t.odds(); {
-	case odds >= confirmingOdds && t.With.Failures >= leastFailures && (t.Direct || t.compared && raised):
+	odds, needed := t.odds(), float64(confirmingOdds)
+	if t.Doubted {
+		needed *= doubt
+	}
+	switch {
+	case odds >= needed && t.With.Failures >= leastFailures && (t.Direct || t.compared && raised):
 		t.verdict = Confirmed
 	case odds <= refutingOdds && t.With.Runs >= leastFailures:
 		t.verdict = Refuted

@@ -17,6 +17,8 @@ type lead struct {
 	order   fault.Order
 	// own is set if the test itself ran under the schedule, and not only one before it.
 	own bool
+	// doubted is set if the failure has come both with the test slowed and with the controller slowed.
+	doubted bool
 }
 
 // followFailures gives each failure under a schedule its case.
@@ -80,14 +82,25 @@ func (s Strategy) likeliestFirst(leads []lead) []lead {
 	if natural || slices.ContainsFunc(leads, func(l lead) bool { return l.own }) {
 		leads = slices.DeleteFunc(leads, func(l lead) bool { return !l.own })
 	}
+	incurable := func(l lead) bool { return s.cure(l) == nil }
 	if failsInEveryControl(h, seen) {
-		leads = slices.DeleteFunc(leads, func(l lead) bool { return s.cure(l) == nil })
+		leads = slices.DeleteFunc(leads, incurable)
 	}
 	bySort := map[string]int{}
 	for _, l := range leads {
 		bySort[l.order.Hold]++
 	}
-	slices.SortStableFunc(leads, func(a, b lead) int { return bySort[b.order.Hold] - bySort[a.order.Hold] })
+	for i := range leads {
+		leads[i].doubted = bySort[fault.SlowTest] > 0 && len(bySort) > 1
+	}
+	// A schedule is likelier if both of its sort failed, and more so if its opposite passed.
+	likelihood := func(l lead) int {
+		if incurable(l) {
+			return bySort[l.order.Hold]
+		}
+		return bySort[l.order.Hold] + len(leads)
+	}
+	slices.SortStableFunc(leads, func(a, b lead) int { return likelihood(b) - likelihood(a) })
 	return leads
 }
 
@@ -97,18 +110,45 @@ func failsInEveryControl(h *evidence.History, seen evidence.Answer) bool {
 	})
 }
 
-// cure returns a schedule that slows the other side of the race, and under which the test passed.
-func (s Strategy) cure(l lead) *fault.Order {
+// failsMostly reports whether a failure has come in more than half of its test's controls.
+func failsMostly(h *evidence.History, seen evidence.Answer) bool {
+	controls := h.Controls(evidence.Control(seen.Test, nil))
+	failures := slices.DeleteFunc(slices.Clone(controls), func(a evidence.Answer) bool { return !a.FailedLike(*seen.Failure) })
+	return 2*len(failures) > len(controls)
+}
+
+// enoughControls is how many it takes to say that a test mostly fails, unless it always has.
+const enoughControls = 6
+
+func lackingControls(h *evidence.History, seen evidence.Answer) int {
+	control := evidence.Control(seen.Test, nil)
+	if failsInEveryControl(h, seen) || h.Stuck(control) != "" {
+		return 0
+	}
+	return max(0, enoughControls-max(len(h.Controls(control)), len(h.Answers(control))))
+}
+
+// cure returns the schedule under which the test has passed most surely, of those that slow
+// the other side of the race. It is nil if there is none.
+func (s Strategy) cure(l lead) (cure *fault.Order) {
+	failures := map[string]int{}
+	var candidates []fault.Order
 	for _, order := range s.schedules() {
 		opposite := (order.Hold == fault.SlowTest) != (l.order.Hold == fault.SlowTest)
-		passed := slices.ContainsFunc(l.history.Answers(screenOf(l.seen.Test, order)), func(a evidence.Answer) bool {
-			return a.Failure == nil && len(a.Holds) > 0
-		})
-		if opposite && passed {
-			return &order
+		for _, a := range l.history.Answers(screenOf(l.seen.Test, order)) {
+			if a.Failure != nil {
+				failures[order.Hold]++
+			} else if opposite && len(a.Holds) > 0 {
+				candidates = append(candidates, order)
+			}
 		}
 	}
-	return nil
+	for _, order := range candidates {
+		if cure == nil || failures[order.Hold] < failures[cure.Hold] {
+			cure = &order
+		}
+	}
+	return cure
 }
 
 // follow asks for one lead at a time, until one is confirmed: the first that is open, and of
@@ -138,24 +178,43 @@ func (s Strategy) follow(leads []lead, r *evidence.Review) evidence.Case {
 func passes(c evidence.Case) int { return c.Tally.With.Runs - c.Tally.With.Failures }
 
 func (s Strategy) decide(l lead, r *evidence.Review) evidence.Case {
-	if failsInEveryControl(l.history, l.seen) {
-		// Anything would seem to fail it, so there is no narrowing, and no control to compare with.
-		cure := s.cure(l)
-		without := question(*cure, []string{l.seen.Test}, nil)
-		without.Risky = false
-		c := l.weigh(l.question([]string{l.seen.Test}, nil), l.history.Answers(without))
-		c.Cure = cure
-		r.Ask(l.history, &c, without)
-		return c
+	cured, without := s.againstCure(l)
+	cures := cured.Cure != nil && cured.Tally.Without.Failures == 0
+	if cured.Cure != nil && failsInEveryControl(l.history, l.seen) || cures && cured.Tally.Verdict() == evidence.Confirmed {
+		r.Ask(l.history, &cured, without)
+		return cured
 	}
 	q, narrowed := l.narrow()
 	c := l.weigh(q, l.history.Controls(q))
-	if narrowed {
+	mostly := c.Tally.Verdict() != evidence.Confirmed && cures && failsMostly(l.history, l.seen)
+	lacking := lackingControls(l.history, l.seen)
+	switch {
+	case mostly && lacking > 0:
+		r.Questions = append(r.Questions, slices.Repeat([]evidence.Question{evidence.Control(q.Test, nil)}, lacking)...)
+	case mostly:
+		r.Ask(l.history, &cured, without)
+		return cured
+	case narrowed:
 		r.Ask(l.history, &c, evidence.Control(q.Test, q.Orders))
-	} else {
+	default:
 		r.Questions = append(r.Questions, impatient(q))
 	}
 	return c
+}
+
+// againstCure weighs a lead's schedule against its cure, and returns the question for the
+// cure. There is no narrowing, since anything seems to fail a test that mostly fails anyway.
+func (s Strategy) againstCure(l lead) (c evidence.Case, without evidence.Question) {
+	cure := s.cure(l)
+	if cure == nil {
+		return c, without
+	}
+	without = question(*cure, []string{l.seen.Test}, nil)
+	without.Risky = false
+	l.doubted = false // Such a test fails under most schedules.
+	c = l.weigh(l.question([]string{l.seen.Test}, nil), l.history.Answers(without))
+	c.Cure = cure
+	return c, without
 }
 
 // question returns the one that holds those things, or all if there are none, during those tests.
@@ -217,7 +276,7 @@ func (l lead) weigh(q evidence.Question, without []evidence.Answer) evidence.Cas
 			with = append(with, a)
 		}
 	}
-	c.Tally = evidence.Weigh(*l.seen.Failure, false, with, without, l.seen.Number)
+	c.Tally = evidence.Weigh(evidence.Tally{Doubted: l.doubted}, *l.seen.Failure, with, without, l.seen.Number)
 	return c
 }
 

@@ -81,10 +81,20 @@ func (n *narrowing) search() evidence.Question {
 	if len(needed) == 0 || n.refuted(q) {
 		needed, q = suspects, n.question(tests, nil)
 	}
-	if n.order.Hold == fault.SlowTest && len(needed) > 1 {
-		return sharingTheStall(q, len(needed))
+	if n.order.Hold != fault.SlowTest || len(needed) < 2 {
+		return q
 	}
-	return q
+	shared := sharingTheStall(q, len(needed))
+	if !n.natural(q) || !n.refuted(shared) {
+		return shared
+	}
+	// Chance may have made one pause look like several.
+	for i := range suspects {
+		if single := n.question(tests, suspects[i:i+1]); n.fails(single) {
+			return single
+		}
+	}
+	return shared
 }
 
 // widen adds the earlier tests that were under the same sort of schedule and may have a part.
