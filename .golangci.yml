@@ -56,7 +56,7 @@ linters:
             - { pkg: github.com/flakekit/flakekit/stress, desc: stress is built on this package }
             - { pkg: github.com/flakekit/flakekit/internal/report, desc: stress is built on this package }
         no-io:
-          files: ["**/internal/trace/*.go", "**/internal/hunt/{conflict,evidence,schedule}/*.go"]
+          files: ["**/internal/trace/*.go", "**/internal/hunt/{conflict,evidence,recheck,schedule}/*.go"]
           deny:
             - { pkg: os, desc: traces and strategies work on data alone }
             - { pkg: github.com/flakekit/flakekit/internal/trial, desc: a strategy starts no process }

@@ -16,6 +16,7 @@ import (
 // requests, and carries out a Plan. The hooks call its exported methods.
 type Probe struct {
 	plan      Plan
+	started   time.Time
 	engine    Engine
 	begin     sync.Once
 	tests     Tests
@@ -53,7 +54,7 @@ func StartProbe() *Probe {
 }
 
 func newProbe(plan Plan, trace io.Writer) *Probe {
-	p := &Probe{plan: plan, trace: trace, targets: newTargets(plan.Orders)}
+	p := &Probe{plan: plan, started: time.Now(), trace: trace, targets: newTargets(plan.Orders)}
 	p.scheduler = newScheduler(plan, time.Now, p.tests.current, p.write)
 	p.scheduler.traffic.computing = computing
 	p.tests.ordered = len(plan.Orders) > 0
@@ -79,7 +80,8 @@ func (p *Probe) Tests() *Tests { return &p.tests }
 
 // BeginWait is called at the start of a polling loop. It returns nil unless the test itself waits.
 func (p *Probe) BeginWait(sort string, limit time.Duration) Wait {
-	if p.plan.Quiet {
+	// An earlier time is that of testing/synctest, whose channels no other goroutine may touch.
+	if p.plan.Quiet || time.Now().Before(p.started) {
 		return nil
 	}
 	stack := captureStack()

@@ -277,6 +277,7 @@ func TestWhichTestIsRunning(t *testing.T) {
 		{func() { tests.Enter("TestA") }, "TestA"},
 		{func() { tests.Enter("TestA/sub") }, "TestA/sub"},
 		{func() { tests.Enter("TestB") }, ""},
+		{func() { tests.ordered = true }, "TestB"},
 		{func() { tests.Leave("TestA/sub"); tests.Leave("TestA") }, "TestB"},
 		{func() { t.Setenv(SpecVariable, "a spec") }, "a spec"},
 		{func() { tests.Leave("TestB"); tests.Enter("TestC") }, "TestC"},

@@ -71,7 +71,8 @@ func (t *Tests) of(goroutine int) string {
 	}
 	last := t.running[len(t.running)-1].name
 	for _, test := range t.running {
-		if !strings.HasPrefix(last+"/", test.name+"/") {
+		// When tests take turns, the others are only waiting for their subtests.
+		if !t.ordered && !strings.HasPrefix(last+"/", test.name+"/") {
 			return ""
 		}
 	}

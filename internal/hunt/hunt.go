@@ -19,6 +19,7 @@ import (
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/conflict"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/recheck"
 	"github.com/flakekit/flakekit/internal/hunt/schedule"
 	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/outdir"
@@ -71,7 +72,7 @@ func (c Config) strategies(src source) (all []evidence.Strategy) {
 	if slices.Contains(c.Faults, Conflict) {
 		all = append(all, conflict.Strategy{Strict: c.Strict, Ignored: ignored, Site: src.siteOf})
 	}
-	return append(all, schedule.Strategy{Chosen: c.Faults, MaxDelay: c.MaxDelay, Ignored: src.accepts})
+	return append(all, schedule.Strategy{Chosen: c.Faults, MaxDelay: c.MaxDelay, Ignored: src.accepts}, recheck.Strategy{})
 }
 
 func buildOptions(c stress.Config) gotest.Options {

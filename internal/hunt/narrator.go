@@ -78,6 +78,9 @@ func (n narrator) when(sort string, scopes []fault.Scope, stall time.Duration) s
 
 // whenAsked completes "it failed when", for a case that isn't a finding.
 func (n narrator) whenAsked(c evidence.Case) string {
+	if c.When != "" {
+		return c.When
+	}
 	if c.Question.Fault == Conflict {
 		return "the write at " + n.siteOf(c.Path) + " met a conflict"
 	}

@@ -182,10 +182,12 @@ func (p *player) replayConflict(ctx context.Context) (Result, string, error) {
 			continue
 		}
 		landed := attempts[len(attempts)-1].Succeeded()
-		if later := outcomeOf(outcomes, p.Finding.Test); o.Failure == nil && !landed && later != nil {
-			o = later // An error that is swallowed shows in another test.
+		if o.Failure == nil && !landed {
+			o = outcomeOf(outcomes, p.Finding.Test) // An error that is swallowed may show in another test.
 		}
 		switch {
+		case o == nil:
+			doubt = fmt.Sprintf("%q didn't run; if it has been renamed, hunt again", p.Finding.Test)
 		case o.Failure == nil && landed:
 			return Survived, site + " got a real conflict, and retries after a conflict", nil
 		case o.Failure == nil:

@@ -131,38 +131,44 @@ func (s *search) next(args []string) *evidence.Trial {
 	for _, t := range s.running {
 		running = append(running, t.Asked...)
 	}
-	questions := s.history.Pack(s.review.Questions, running)
-	if questions == nil {
-		s.waiting = true
-		return nil
+	// In a long suite, a question that needs all of it would make the quick runs slow.
+	long := s.took(s.history.Tests()) >= s.long
+	for _, whole := range []bool{true, false} {
+		otherSort := func(q evidence.Question) bool { return (long && s.history.NeedsWhole(q)) != whole }
+		questions := s.history.Pack(slices.DeleteFunc(slices.Clone(s.review.Questions), otherSort), slices.DeleteFunc(slices.Clone(running), otherSort))
+		if questions != nil {
+			return &evidence.Trial{Package: s.pkg.ImportPath, Asked: questions, Part: s.part(questions, args)}
+		}
 	}
-	return &evidence.Trial{Package: s.pkg.ImportPath, Asked: questions, Part: s.part(questions, args)}
+	s.waiting = true
+	return nil
+}
+
+// took returns how long those tests take, with no start-up and shut-down.
+func (s *search) took(tests []string) (total time.Duration) {
+	for _, test := range tests {
+		if answers := s.history.Of(test); len(answers) > 0 && !answers[0].Frame {
+			total += answers[0].Took
+		}
+	}
+	return total
 }
 
 // part returns the flags that run little but the tests that the questions need, if that pays.
 func (s *search) part(questions []evidence.Question, args []string) (flags []string) {
 	tests := s.history.Part(questions)
-	var all, some time.Duration
+	all := s.took(s.history.Tests())
+	if len(tests) == 0 || len(tests) > mostInPart || all < s.long || s.took(tests) > all*2/3 {
+		return nil
+	}
 	var specs, functions []string
-	for _, test := range s.history.Tests() {
-		answers := s.history.Of(test)
-		if len(answers) == 0 || answers[0].Frame {
-			continue
-		}
-		all += answers[0].Took
-		if !slices.Contains(tests, test) {
-			continue
-		}
-		some += answers[0].Took
+	for _, test := range tests {
 		function, _, _ := strings.Cut(test, "/")
-		if answers[0].Spec {
+		if slices.ContainsFunc(s.history.Of(test), func(a evidence.Answer) bool { return a.Spec }) {
 			specs = append(specs, regexp.QuoteMeta(test))
 		} else if !slices.Contains(functions, regexp.QuoteMeta(function)) {
 			functions = append(functions, regexp.QuoteMeta(function))
 		}
-	}
-	if len(tests) == 0 || len(tests) > mostInPart || all < s.long || some > all*2/3 {
-		return nil
 	}
 	// With specs, all Go tests run: one of them holds the suite.
 	name, pattern := "ginkgo.focus", "("+strings.Join(specs, "|")+")$"

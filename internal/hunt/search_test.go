@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/hunt/schedule"
 	"github.com/flakekit/flakekit/internal/trace"
@@ -189,4 +190,66 @@ func TestTheJournalIsAllTheState(t *testing.T) {
 	}
 	g.Expect(again.reconsider()).To(Succeed())
 	g.Expect(again.review.Questions).To(And(Not(BeEmpty()), Equal(s.review.Questions)))
+}
+
+func TestAHuntEndsThoughATestWithSeveralWritesIsNeverReached(t *testing.T) {
+	g, s := NewWithT(t), simulate(1, fake{name: "a", skips: true, idle: true, twice: true, write: &fakeWrite{rival: "early"}})
+	g.Expect(s.runs()).To(BeNumerically("<", 10))
+	g.Expect(s.review.Sites).To(And(HaveLen(2), HaveEach(HaveField("Verdict", stress.SiteUndecided))))
+}
+
+func TestFailuresAfterTheControlsAreNoPass(t *testing.T) {
+	failing := func(location string) trace.Outcome {
+		return trace.Outcome{Test: "a", Failure: &gotest.Failure{Location: location, Message: "wrong"}}
+	}
+	raced := failing("a:7")
+	raced.Writes = []trace.Write{{Path: "a:2", Fault: fault.Race, Landed: true, Gap: trace.NoRival}}
+	racing := evidence.Question{Fault: Conflict, Test: "a", Orders: map[string]fault.Order{"a": {Targets: []fault.Target{{Path: "a:2", Races: 1}}}}}
+	for name, trial := range map[string]*evidence.Trial{
+		"with no fault":                    {Outcomes: []trace.Outcome{failing("a:7")}},
+		"in a part of the suite":           {Part: []string{"-test.run=a"}, Outcomes: []trace.Outcome{failing("a:7")}},
+		"at the line of an unguarded site": {Outcomes: []trace.Outcome{failing("a:2")}},
+		"while a write waited":             {Asked: []evidence.Question{racing}, Outcomes: []trace.Outcome{raced}},
+	} {
+		g, s := NewWithT(t), simulate(1, fake{name: "a", idle: true, write: &fakeWrite{rival: "early"}})
+		g.Expect(s.concluded().Gaps).To(BeEmpty())
+		s.history.Add(trial)
+		g.Expect(s.reconsider()).To(Succeed())
+		g.Expect(s.concluded()).To(And(HaveField("Gaps", Not(BeEmpty())), HaveField("Hunt.Unconfirmed", HaveExactElements(HaveField("Refuted", false)))), name)
+	}
+}
+
+func TestA409IsNoCascadeOfItsNeighbour(t *testing.T) {
+	g, s := NewWithT(t), simulate(1, fake{name: "x"}, fake{name: "a", write: &fakeWrite{rival: "never"}})
+	lost := s.outcome(fake{name: "a", write: &fakeWrite{loses: 1}}, fault.Order{}, nil)
+	s.history.Add(&evidence.Trial{Outcomes: []trace.Outcome{{Test: "x", Failure: &gotest.Failure{}}, lost}})
+	g.Expect(s.reconsider()).To(Succeed())
+	g.Expect(s.review.Sites).To(HaveExactElements(HaveField("Verdict", stress.SiteUndecided)))
+}
+
+func TestAWeakRaceThatCameTwiceIsNoPass(t *testing.T) {
+	weak := racy("weak", fault.LagWatch, 0)
+	weak.strength = 0.3
+	for seed := range uint64(40) {
+		s := simulate(seed, weak)
+		if len(s.history.Failures()) > 1 && len(s.findings()) == 0 {
+			NewWithT(t).Expect(s.concluded().Gaps).NotTo(BeEmpty(), "seed %d", seed)
+		}
+	}
+}
+
+func TestRecipesOfTheFirstRelease(t *testing.T) {
+	g := NewWithT(t)
+	r, err := stress.Open("../../stress/testdata/hunt1")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(r.Findings).To(HaveLen(6))
+	for _, f := range r.Findings {
+		got, err := recipeOf(r, f)
+		g.Expect(got.Test, err).To(Equal(f.Test))
+		if f.Timing == nil {
+			g.Expect(got).To(And(HaveField("Path", f.Site), HaveField("Files", Not(BeEmpty()))))
+		} else {
+			g.Expect(got.Orders).To(HaveKeyWithValue(f.Test, And(HaveField("Hold", f.Fault), HaveField("Stall", DefaultDelay), HaveField("Only", HaveLen(1)))))
+		}
+	}
 }

@@ -31,6 +31,8 @@ type fake struct {
 	idle    bool // there is nothing to hold
 	skips   bool // it runs only in the first controls
 	write   *fakeWrite
+	// twice gives it a second write like the first.
+	twice bool
 }
 
 // fakeWrite is a write of a fake's.
@@ -136,6 +138,10 @@ func (s *simulation) outcome(f fake, order fault.Order, before []trace.Outcome) 
 	if f.write != nil {
 		w := s.write(f, order)
 		o.Writes = []trace.Write{w}
+		if f.twice {
+			o.Writes = append(o.Writes, w)
+			o.Writes[1].Path += "0"
+		}
 		if w.Conflicted && !w.Landed {
 			o.Failure = &gotest.Failure{Location: w.Path, Message: "the object has been modified; please apply your changes"}
 		}

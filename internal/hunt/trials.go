@@ -129,6 +129,9 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 		fmt.Fprintln(h.config.Log, note)
 		h.report.Notes = append(h.report.Notes, note)
 	}
+	if a.Gap != "" {
+		h.report.Gaps = add(h.report.Gaps, a.Gap)
+	}
 	if a.Result.Usage != "" {
 		return false, errors.New(a.Result.Usage)
 	}
@@ -240,6 +243,6 @@ func swallowedConflict(a *trial.Attempt, events []gotest.Event) (bool, error) {
 	run, err := readTrace(a.Trace)
 	run.Events = events
 	return slices.ContainsFunc(run.Outcomes(), func(o trace.Outcome) bool {
-		return o.Failure == nil && slices.ContainsFunc(o.Writes, func(w trace.Write) bool { return w.Fault != "" && w.Conflicted && !w.Landed })
+		return o.Failure == nil && slices.ContainsFunc(o.Writes, func(w trace.Write) bool { return w.Fault != "" && w.Swallowed() })
 	}), err
 }

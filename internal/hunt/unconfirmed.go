@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
-	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -28,7 +26,7 @@ func (h *hunter) concludeUnconfirmed() {
 			if u.ControlFailures > 0 {
 				byItself = add(byItself, place(seen[0]))
 			}
-			if !u.Refuted && u.Fault != "" {
+			if !u.Refuted && (u.Fault != "" || u.ControlFailures == 0) {
 				unknown++
 			}
 		}
@@ -56,60 +54,67 @@ func (s *search) failuresByMark() (all [][]evidence.Answer) {
 
 // unconfirmed describes one failure, if it is to be listed.
 func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.Unconfirmed, listed bool) {
+	cases := slices.DeleteFunc(slices.Clone(s.review.Cases), func(c evidence.Case) bool { return c.Seen.Mark() != seen[0].Mark() })
+	if s.accepts(seen[0]) || slices.ContainsFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Confirmed }) {
+		return u, false
+	}
+	// That a forced conflict fails a write is the verdict on its site.
+	if i := slices.IndexFunc(cases, func(c evidence.Case) bool {
+		return c.Forced && c.Verdict == evidence.Refuted && c.Tally.Verdict() == evidence.Confirmed
+	}); i >= 0 {
+		forced := cases[i].Proof
+		cases = slices.Delete(cases, i, i+1)
+		seen = slices.DeleteFunc(slices.Clone(seen), func(a evidence.Answer) bool {
+			lost, _ := a.Lost()
+			return lost != nil && lost.Fault != "" || slices.ContainsFunc(forced, func(proof evidence.Answer) bool { return proof.Number == a.Number })
+		})
+	}
+	if len(seen) == 0 || len(cases) == 0 && seen[0].Trial.First {
+		return u, false
+	}
 	a := seen[max(0, slices.IndexFunc(seen, s.history.Counts))]
 	u = stress.Unconfirmed{Package: s.pkg.ImportPath, Test: a.Test, Location: a.Failure.Location, Message: a.Failure.Message, Log: logOf(a)}
-	cases := slices.DeleteFunc(slices.Clone(s.review.Cases), func(c evidence.Case) bool { return c.Seen.Mark() != a.Mark() })
-	if s.accepts(a) || slices.ContainsFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Confirmed }) {
-		return u, false
-	}
-	// That only a forced conflict fails a write is the verdict on its site.
-	told := len(cases) > 0
-	cases = slices.DeleteFunc(cases, func(c evidence.Case) bool {
-		return c.Verdict == evidence.Refuted && c.Tally.Verdict() == evidence.Confirmed
-	})
-	if len(cases) > 0 {
-		c := cases[max(0, slices.IndexFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Unknown }))]
-		u.Fault, u.When, u.Log = c.Question.Fault, words.whenAsked(c), logOf(c.Seen)
-		u.Failures, u.Trials = c.Tally.With.Failures, c.Tally.With.Runs
-		u.ControlFailures, u.Controls = c.Tally.Without.Failures, c.Tally.Without.Runs
-		u.Refuted, u.Reason = c.Verdict == evidence.Refuted, cmp.Or(c.Reason, "the hunt ended before it was repeated")
-		if u.Refuted {
-			u.Reason = "further runs show that this was not the cause"
+	for _, control := range s.history.Controls(evidence.Control(a.Test, nil)) {
+		u.Controls++
+		if control.FailedLike(*a.Failure) {
+			u.ControlFailures++
 		}
+	}
+	if len(cases) == 0 {
+		s.describeUnfollowed(&u, a)
 		return u, true
 	}
-	if told || slices.ContainsFunc(seen, func(a evidence.Answer) bool { return a.Trial.First }) {
-		return u, false
+	c := cases[max(0, slices.IndexFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Unknown }))]
+	u.Fault, u.When, u.Log = c.Question.Fault, words.whenAsked(c), logOf(c.Seen)
+	u.Failures, u.Trials = c.Tally.With.Failures, c.Tally.With.Runs
+	sure := slices.DeleteFunc(slices.Clone(seen), func(a evidence.Answer) bool { return a.Cut || !s.history.Counts(a) })
+	switch {
+	case c.Verdict == evidence.Unknown:
+		u.Reason = cmp.Or(c.Reason, "the hunt ended before it was repeated")
+	case c.Reason == "" && len(sure) > 1 && u.ControlFailures == 0:
+		// The rule refutes that the fault mostly brings it about, and that is all.
+		u.Reason = fmt.Sprintf("too seldom to confirm: %d times in all, each under some fault", len(sure))
+	default:
+		u.Refuted, u.Reason = true, cmp.Or(c.Reason, "further runs show that this was not the cause")
 	}
-	s.describeUnfollowed(&u, a)
 	return u, true
 }
 
 // describeUnfollowed is for a failure that no strategy has taken up.
 func (s *search) describeUnfollowed(u *stress.Unconfirmed, a evidence.Answer) {
 	spoiler, spoiled := s.history.Spoiler(a)
-	asked, _ := s.history.Asked(a)
-	u.Refuted, u.Fault = true, asked.Fault
 	switch {
 	case spoiled:
-		u.Follows, u.When, u.Reason = spoiler, fmt.Sprintf("%q had failed", spoiler), "never without that"
+		u.Refuted, u.Follows = true, spoiler
+		u.When, u.Reason = fmt.Sprintf("%q had failed", spoiler), "never without that"
 	case !s.history.Counts(a):
+		u.Refuted = true
 		u.When, u.Reason = "it ran without the tests before it", "not in the whole suite"
-	case a.Cut && !a.Disturbed():
-		u.When, u.Reason = "its wait was ended early, after another test had failed", "it might have passed"
-	case asked.Fault == Conflict && (len(a.Holds) > 0 || slices.ContainsFunc(a.Writes, func(w trace.Write) bool { return w.Fault == fault.Race })):
-		u.When, u.Reason = "writes were held for seconds, to let a rival win", "no conflict is to blame"
-	case a.Disturbed():
-		u.Refuted, u.Fault = false, cmp.Or(asked.Fault, "a fault of another test's")
-		u.When, u.Reason = "it was under "+u.Fault, "no trial could be made to repeat that"
+	case u.ControlFailures == 0:
+		asked, _ := s.history.Asked(a)
+		u.Fault = asked.Fault
+		u.When, u.Reason = "it was under "+cmp.Or(u.Fault, "another test's fault"), "no trial could be made to repeat that"
 	default:
-		u.Refuted, u.Fault = false, ""
 		u.When, u.Reason = "no fault touched it", "the first controls didn't show that"
-	}
-	for _, control := range s.history.Controls(evidence.Control(a.Test, nil)) {
-		u.Controls++
-		if control.FailedLike(*a.Failure) {
-			u.ControlFailures++
-		}
 	}
 }

@@ -103,12 +103,38 @@ func (r *Run) Outcomes() []Outcome {
 			byTest[record.During].Cut = true
 		}
 	}
+	r.shareHoldable(byTest)
 	objects := NewObjects(r.Requests())
 	holds, writes, groups := r.holdsByTest(), objects.writesByTest(failedAt), objects.groups(byTest)
 	for test, o := range byTest {
 		o.Holds, o.Writes, o.Group = holds[test], writes[test], groups[test]
 	}
 	return outcomes
+}
+
+// shareHoldable gives what the controllers did while Go tests overlapped to each of those.
+func (r *Run) shareHoldable(byTest map[string]*Outcome) {
+	began, ended := map[string]time.Time{}, map[string]time.Time{}
+	for _, e := range r.Events {
+		ended[e.Test.Name] = e.At
+	}
+	active := map[string]*Outcome{}
+	for _, record := range r.Records {
+		if o := byTest[record.During]; o != nil && !o.Frame && began[o.Test].IsZero() {
+			began[o.Test] = record.End
+			active[o.Test] = o
+		}
+		if record.During != "" || record.Holdable == "" {
+			continue
+		}
+		for test, o := range active {
+			if ended[test].Before(record.Start) {
+				delete(active, test)
+			} else {
+				o.Holdable.add(record)
+			}
+		}
+	}
 }
 
 // results reads the events alone.

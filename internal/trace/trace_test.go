@@ -125,3 +125,18 @@ func TestSurpluses(t *testing.T) {
 	g.Expect(Surpluses(creating("a", "a", "b", "b", "b", "b"), controls)).To(HaveExactElements(
 		And(HaveField("Made", 6), HaveField("Usual", 3), HaveField("During", "b"), HaveField("Gross()", true))))
 }
+
+func TestTestsThatOverlapShareWhatCanBeHeld(t *testing.T) {
+	s := script{test: "before"}
+	s.send(fault.ByTest, fault.Create, "a", "", "1")
+	s.pass()
+	for _, s.test = range []string{"one", "another"} {
+		s.send(fault.ByTest, fault.Create, s.test, "", "2")
+	}
+	s.test = ""
+	s.send(fault.ByController, fault.Update, "one", "2", "3").Holdable = fault.SlowController
+	for _, s.test = range []string{"one", "another"} {
+		s.pass()
+	}
+	NewWithT(t).Expect(s.Outcomes()).To(HaveExactElements(HaveField("Holdable.Writes", false), HaveField("Holdable.Writes", true), HaveField("Holdable.Writes", true)))
+}

@@ -45,6 +45,10 @@ type Write struct {
 	Since string `json:"since,omitempty"`
 }
 
+// Swallowed reports whether a conflict kept w from landing, with no loop around it to find
+// that it was no longer needed. If its test passes, a later one may fail for it.
+func (w Write) Swallowed() bool { return w.Conflicted && !w.Landed && !w.Looped }
+
 // Lost returns the last write that a conflict kept from landing, if the test then failed.
 // direct says that the failure is that very error.
 func (o *Outcome) Lost() (w *Write, direct bool) {

@@ -57,7 +57,7 @@ func (p *path) attempts(h *evidence.History) (attempts []attempt) {
 func (a *attempt) follow(h *evidence.History) {
 	lost, direct := a.Lost()
 	switch {
-	case a.Failure == nil && !a.write.Landed:
+	case a.Failure == nil && a.write.Swallowed():
 		a.blamed = laterFailure(h, a.Answer)
 	case a.Failure == nil:
 	case lost == a.write && direct:
@@ -100,8 +100,8 @@ func laterFailure(h *evidence.History, a evidence.Answer) *evidence.Answer {
 			continue
 		}
 		lost, direct := later.Lost()
-		ownRace := direct && (lost.Fault != "" || lost.Beaten)
-		if h.Counts(later) && !ownRace && !h.AlwaysFails(later.Test) {
+		ownCause := later.Disturbed() || direct && lost.Beaten
+		if h.Counts(later) && !ownCause && !h.AlwaysFails(later.Test) {
 			return &later
 		}
 	}

@@ -72,7 +72,7 @@ func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []at
 			missed = "its test fails without any fault too, or at another write"
 		case a.conflicted() && a.write.Landed:
 			return ruling{verdict: stress.SiteSound, reason: "it retries after a conflict"}
-		case a.conflicted() && a.Trial.Part != nil:
+		case a.conflicted() && a.write.Swallowed() && a.Trial.Part != nil:
 			whole = true // An error that is swallowed may show only in a test outside the part.
 		case a.conflicted():
 			return ruling{verdict: stress.SiteSound, reason: "the tests pass when it gets a conflict"}

@@ -81,20 +81,18 @@ func (h *History) Add(t *Trial) {
 }
 
 // brokenByPart reports whether a failure in a part of the suite seems to come from the lack
-// of the other tests: it needs no fault there, and is unknown or rarer in the whole suite.
+// of the other tests: it has come in each of several such runs, with no fault.
 func (h *History) brokenByPart(a Answer) bool {
-	if _, spoiled := h.Spoiler(a); spoiled || a.Disturbed() || a.Cut || h.AlwaysFails(a.Test) {
+	if _, spoiled := h.Spoiler(a); spoiled || h.AlwaysFails(a.Test) {
 		return false
 	}
-	known, inParts := false, Count{}
+	var inParts Count
 	for _, other := range h.answers[a.Test] {
-		same := other.FailedLike(*a.Failure)
-		known = known || same && other.Trial.Part == nil
 		if other.Trial.Part != nil && !other.Disturbed() {
-			inParts.add(same)
+			inParts.add(other.FailedLike(*a.Failure))
 		}
 	}
-	return !known || inParts.Runs > 1 && inParts.Failures == inParts.Runs
+	return inParts.Runs > 1 && inParts.Failures == inParts.Runs
 }
 
 // Tests returns every test that has run, in the order of running.
@@ -135,8 +133,10 @@ func (h *History) Spoiler(a Answer) (test string, spoiled bool) {
 	for lastPass >= 0 && (a.Trial.Outcomes[lastPass].Failure != nil || a.Trial.Outcomes[lastPass].Parent) {
 		lastPass--
 	}
+	// To lose a conflict is a cause of its own, whoever failed just before.
+	_, lostItself := a.Lost()
 	for _, earlier := range h.failures[a.Number] {
-		near := earlier.Place > lastPass || a.Group != "" && a.Group == earlier.Group || h.Lean(earlier.Test, a.Test)
+		near := earlier.Place > lastPass && !lostItself || a.Group != "" && a.Group == earlier.Group || h.Lean(earlier.Test, a.Test)
 		// A test that always fails can't be spared, and what follows it is the suite as it is.
 		if earlier.Place < a.Place && near && !h.survived[pair{earlier.Test, a.Test}] && !h.AlwaysFails(earlier.Test) {
 			return earlier.Test, true
@@ -174,9 +174,11 @@ func (h *History) Of(test string) []Answer {
 func (h *History) Failures() []Answer { return slices.Concat(h.failures...) }
 
 // Answers returns those to a question that count.
-func (h *History) Answers(q Question) (answers []Answer) {
-	for _, asked := range h.asks[q.key()] {
-		if a, ran := h.answerIn(asked.number, q.Test); ran && h.Counts(a) {
+func (h *History) Answers(q Question) []Answer { return h.answersTo(h.asks[q.key()]) }
+
+func (h *History) answersTo(asks []ask) (answers []Answer) {
+	for _, asked := range asks {
+		if a, ran := h.answerIn(asked.number, asked.Test); ran && h.Counts(a) {
 			answers = append(answers, a)
 		}
 	}
@@ -198,8 +200,12 @@ func (h *History) EverAsked(q Question) bool { return len(h.asks[q.key()]) > 0 }
 
 // Stuck says why a question is not worth asking again, or returns "".
 func (h *History) Stuck(q Question) string {
+	asks := h.asks[q.key()]
+	if q.Orders[q.Test].Targets != nil { // A test's targets are asked in changing company.
+		asks = slices.DeleteFunc(slices.Clone(h.askedOf[q.Test]), func(a ask) bool { return a.Orders[a.Test].Targets == nil })
+	}
 	inARow, last := 0, ""
-	for _, asked := range slices.Backward(h.asks[q.key()]) {
+	for _, asked := range slices.Backward(asks) {
 		a, ran := h.answerIn(asked.number, q.Test)
 		if h.Trials[asked.number].Part != nil && h.needWhole[q.Test] {
 			continue
@@ -216,7 +222,7 @@ func (h *History) Stuck(q Question) string {
 		return "the test didn't run to its end"
 	case inARow >= mostBlocked:
 		return fmt.Sprintf("%q kept failing before it", last)
-	case len(h.asks[q.key()])-len(h.Answers(q)) >= MostRuns:
+	case len(asks)-len(h.answersTo(asks)) >= MostRuns:
 		return "other tests kept failing before it"
 	}
 	return ""

@@ -17,13 +17,13 @@ func (h *History) Pack(wanted, running []Question) []Question {
 	stage, underWay := Confirm, map[string]int{}
 	for _, q := range running {
 		stage = min(stage, q.Stage)
-		underWay[q.key()]++
+		underWay[q.errand()]++
 	}
 	narrowing := slices.ContainsFunc(running, func(q Question) bool { return q.Stage == Narrow })
 	var open []Question
 	for _, q := range wanted {
-		if key := q.key(); underWay[key] > 0 {
-			underWay[key]--
+		if errand := q.errand(); underWay[errand] > 0 {
+			underWay[errand]--
 			continue
 		}
 		stage = min(stage, q.Stage)
@@ -42,6 +42,15 @@ func (h *History) Pack(wanted, running []Question) []Question {
 		}
 	}
 	return run.questions
+}
+
+// errand is the same for a question under way and one that it makes needless. A test's
+// targets are asked in changing company, so any of them stands for the others.
+func (q Question) errand() string {
+	if q.Orders[q.Test].Targets != nil {
+		return "targets in " + q.Test
+	}
+	return q.key()
 }
 
 // sortForPacking keeps the strategies' order, but puts narrowing first, since each step of it
@@ -117,14 +126,24 @@ func (h *History) threatens(risky, q Question) bool {
 	return h.blocked[p] && (q.Fault != "" || len(h.asks[q.key()]) > len(h.Answers(q)))
 }
 
+// NeedsWhole reports whether a question can be answered only by a run of the whole suite.
+func (h *History) NeedsWhole(q Question) bool {
+	for test := range q.Orders {
+		if h.needWhole[test] || len(h.answers[test]) == 0 || h.answers[test][0].Frame {
+			return true
+		}
+	}
+	return q.Whole
+}
+
 // Part returns the tests that a run needs for those questions, or nil if it needs all.
 func (h *History) Part(questions []Question) []string {
 	needed, groups := map[string]bool{}, map[string]bool{}
 	for _, q := range questions {
+		if h.NeedsWhole(q) {
+			return nil
+		}
 		for test := range q.Orders {
-			if q.Whole || h.needWhole[test] || len(h.answers[test]) == 0 || h.answers[test][0].Frame {
-				return nil
-			}
 			needed[test] = true
 			for _, group := range h.groups[test] {
 				groups[group] = true

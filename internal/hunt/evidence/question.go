@@ -3,8 +3,10 @@
 package evidence
 
 import (
-	"encoding/json"
+	"fmt"
 	"maps"
+	"slices"
+	"strconv"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -65,13 +67,13 @@ func Control(test string, others map[string]fault.Order) Question {
 
 // key is the same for questions that do the same to the same tests, patiently or not.
 func (q Question) key() string {
-	orders := maps.Clone(q.Orders)
-	for test, order := range orders {
+	key := strconv.AppendQuote(nil, q.Test)
+	for _, test := range slices.Sorted(maps.Keys(q.Orders)) {
+		order := q.Orders[test]
 		order.Patient = false
-		orders[test] = order
+		key = fmt.Appendf(key, " %q %v", test, order)
 	}
-	data, _ := json.Marshal(Question{Test: q.Test, Orders: orders})
-	return string(data)
+	return string(key)
 }
 
 // Trial is one run, as the journal has it.
@@ -107,6 +109,8 @@ type Case struct {
 	Reason  string
 	// Proof holds the answers that had the failure under the fault, the most telling first.
 	Proof []Answer
+	// When completes "it failed when", for a case that has no question.
+	When string
 	// Cure is set for a test that fails in most controls. It is the order under which the
 	// test passes, and which the tally's runs without the fault were made with.
 	Cure *fault.Order

@@ -47,7 +47,7 @@ func TestVerdicts(t *testing.T) {
 func TestLookingAfterEachRunIsSafe(t *testing.T) {
 	const tallies = 2000
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, rate := range []float64{0.1, 0.3, 0.5} {
+	for _, rate := range []float64{0.1, 0.2, 0.3} {
 		confirmed := 0
 		for range tallies {
 			var open Tally

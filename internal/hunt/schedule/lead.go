@@ -195,11 +195,38 @@ func (s Strategy) decide(l lead, r *evidence.Review) evidence.Case {
 		r.Ask(l.history, &cured, without)
 		return cured
 	case narrowed:
-		r.Ask(l.history, &c, evidence.Control(q.Test, q.Orders))
+		var more evidence.Review
+		more.Ask(l.history, &c, evidence.Control(q.Test, q.Orders))
+		l.checkRepeating(&c, &more)
+		r.Questions = append(r.Questions, more.Questions...)
 	default:
 		r.Questions = append(r.Questions, impatient(q))
 	}
 	return c
+}
+
+// mostRepeats is how often a repeated poll must fail its test with no pause, to be blamed.
+const mostRepeats = 3
+
+// checkRepeating is for a pause in a wait, which repeats a poll that had succeeded. If the poll
+// changes something, such as a counter, that alone fails the test, and no real stall would.
+func (l lead) checkRepeating(c *evidence.Case, r *evidence.Review) {
+	if l.order.Hold != fault.SlowTest || !l.order.Second || c.Verdict == evidence.Refuted {
+		return
+	}
+	unpaused := changed(c.Question, func(o *fault.Order) { o.Stall = time.Nanosecond })
+	answers := l.history.Answers(unpaused)
+	switch {
+	case slices.ContainsFunc(answers, func(a evidence.Answer) bool { return !a.FailedLike(*l.seen.Failure) }):
+	case len(answers) >= mostRepeats:
+		c.Verdict, c.Reason = evidence.Refuted, "it does so with no pause too: its poll can't be repeated"
+		r.Questions = nil
+	case l.history.Stuck(unpaused) != "":
+		c.Verdict, c.Reason = evidence.Unknown, l.history.Stuck(unpaused)
+	default:
+		c.Verdict = evidence.Unknown
+		r.Questions = append(r.Questions, unpaused)
+	}
 }
 
 // againstCure weighs a lead's schedule against its cure, and returns the question for the

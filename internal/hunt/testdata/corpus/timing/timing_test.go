@@ -116,6 +116,20 @@ func TestWaits(t *testing.T) {
 	})
 }
 
+// Its poll does something when it succeeds, so it must not be blamed for a repeated one.
+func TestCountsItsPoll(t *testing.T) {
+	cm, seen := ask("counts", "nothing"), 0
+	eventually(t, func() bool {
+		if result(cm) != "" {
+			seen++
+		}
+		return seen > 0
+	})
+	if seen != 1 {
+		t.Fatal("seen twice")
+	}
+}
+
 func TestSendsNothing(*testing.T) {}
 
 func TestWritesManyInTime(t *testing.T) {
