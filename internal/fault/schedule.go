@@ -70,9 +70,10 @@ type hold struct {
 }
 
 // turn is what lingers once in a test: a scope, with the events of the test's own writes
-// apart from those of the controllers'.
+// apart from those of the controllers'. What a test has inherited has turns of its own.
 type turn struct {
 	Scope
+	from   string
 	byTest bool
 }
 
@@ -221,7 +222,7 @@ func (s *scheduler) tryHold(now time.Time, r *Record) <-chan struct{} {
 			w.upToDate = false
 		}
 	}
-	h := &hold{record: s.begin(now, r), turn: turn{r.Scope(), r.Verb == Watch && s.traffic.testWrote[r.Qualified()]}, rank: rank, clock: s.clock, writes: s.traffic.writes, released: make(chan struct{})}
+	h := &hold{record: s.begin(now, r), turn: turn{r.Scope(), s.test, r.Verb == Watch && s.traffic.testWrote[r.Qualified()]}, rank: rank, clock: s.clock, writes: s.traffic.writes, released: make(chan struct{})}
 	s.held = append(s.held, h)
 	return h.released
 }

@@ -48,6 +48,7 @@ func newCorpus(t testing.TB, servers ...string) corpus {
 	c.write("go.sum", c.ours("go.sum")+c.ours("cmd/flakekit/testdata/ginkgo1/go.sum"))
 	for _, name := range []string{"operator_test.go", "waits_test.go"} {
 		c.write("ginkgo1/"+name, c.read("timing/"+name))
+		c.write("reported/"+name, c.read("timing/"+name))
 	}
 	c.write("../go.work", "go 1.25.0\n\nuse ./corpus\n")
 	for _, name := range servers {

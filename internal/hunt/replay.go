@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,7 +126,7 @@ func (p *player) replayDelay(ctx context.Context) (Result, string, error) {
 		case o == nil:
 			doubt = fmt.Sprintf("%q didn't run: another test failed first, or it has been renamed", r.Test)
 		case o.Failure != nil && (o.Failure.Location == location || rewritten && held && outcomes[first].Test == r.Test):
-			return Reproduced, fmt.Sprintf("%q failed at %s under %s of up to %v", r.Test, o.Failure.Location, order.Hold, order.Stall), nil
+			return Reproduced, fmt.Sprintf("%q failed at %s under %s of up to %v", r.Test, cmp.Or(o.Failure.Location, "no known line"), order.Hold, order.Stall), nil
 		case o.Failure != nil:
 			doubt = fmt.Sprintf("%q failed, but not in the way of the finding", r.Test)
 		case !held:

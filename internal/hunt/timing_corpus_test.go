@@ -11,7 +11,6 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/stress"
@@ -23,7 +22,7 @@ const corpusDelay = 1500 * time.Millisecond
 // expectFindings compares a report's findings with the marks in those files.
 func (c corpus) expectFindings(r *stress.Report, files ...string) (byTest map[string]stress.Finding) {
 	rivals, want := c.marked("timing/operator_test.go", "rival:"), map[string]string{}
-	maps.Copy(rivals, c.marked("timing/reported_test.go", "rival:"))
+	maps.Copy(rivals, c.marked("reported/reported_test.go", "rival:"))
 	for _, file := range files {
 		maps.Copy(want, c.marked(file, "want:"))
 		for _, text := range c.marked(file, "silent:") {
@@ -53,13 +52,15 @@ func TestTimingCorpus(t *testing.T) {
 	t.Parallel()
 	const file = "timing/timing_test.go"
 	c := newCorpus(t, "SERVER")
-	c.Packages = []string{"./timing", "./ginkgo1"}
+	c.Packages, c.Parallel = []string{"./timing", "./reported", "./ginkgo1"}, 10
 	lab := c.lab(t)
-	config := Config{Config: c.Config, Faults: Faults, MaxDelay: corpusDelay, Budget: time.Hour}
+	// Its tests mostly sleep, so the trials run many at a time, and only the tests that they need.
+	config := Config{Config: c.Config, Faults: Faults, MaxDelay: corpusDelay, Budget: time.Hour, long: time.Nanosecond}
 	r, err := lab.hunt(config)
 	c.Expect(err).NotTo(HaveOccurred())
 
-	findings := c.expectFindings(r, file, "timing/reported_test.go", "ginkgo1/ginkgo_test.go")
+	t.Logf("%d trials in %.0f s", r.Hunt.Trials, r.Hunt.Seconds)
+	findings := c.expectFindings(r, file, "reported/reported_test.go", "ginkgo1/ginkgo_test.go")
 	c.Expect(r.Gaps).To(BeEmpty(), "%+v", r.Hunt.Coverage)
 	c.Expect(r.Notes).NotTo(ContainElement(ContainSubstring("no hook")))
 	c.Expect(findings["TestControllerCountsFromItsCache"].Timing.OperatorBug).To(MatchRegexp(`created \d+ Secret objects, and at most \d+ with no delay`))
@@ -67,8 +68,9 @@ func TestTimingCorpus(t *testing.T) {
 	var sound []stress.Coverage
 	c.Expect(r.Hunt.Coverage).To(ContainElement(HaveField("Test", MatchRegexp("^TestWaits/|spec waits")), &sound))
 	c.Expect(sound).To(And(HaveLen(15), HaveEach(HaveField("Reached", HaveLen(3)))))
+	c.Expect(findings["a v1 spec reads the cache too soon"].Recipe).To(ContainSubstring(`"-ginkgo.focus=(a v1 spec reads the cache too soon)$"`))
 	journal, err := os.ReadFile(filepath.Join(r.Dir, outdir.Trials))
-	c.Expect(strings.Count(string(journal), "\n"), err).To(Equal(2*controls + r.Hunt.Trials))
+	c.Expect(strings.Count(string(journal), "\n"), err).To(Equal(len(c.Packages)*controls + r.Hunt.Trials))
 
 	// A replay needs no other test than its own, and the time would go on those.
 	only := func(test string) *stress.Report {
@@ -105,16 +107,9 @@ func TestTimingCorpus(t *testing.T) {
 		}
 	})
 
-	config.Packages, config.Args, config.Faults = []string{"./ginkgo1"}, nil, []string{fault.LagWatch}
-	t.Run("a long suite is run in parts", func(t *testing.T) {
-		config := config
-		config.long = time.Nanosecond
-		config.Packages, config.Args = []string{"./timing"}, []string{"-test.run=TestGinkgo", "-ginkgo.skip=another|Gomega|hand"}
-		NewWithT(t).Expect(lab.hunt(config)).To(HaveField("Findings", HaveExactElements(HaveField("Recipe", ContainSubstring(`"-ginkgo.focus=(in order reads one)$"`)))))
-	})
 	t.Run("out of budget in the controls", func(t *testing.T) {
 		config := config
-		config.Budget = time.Nanosecond
+		config.Packages, config.Budget = []string{"./ginkgo1"}, time.Nanosecond
 		NewWithT(t).Expect(lab.hunt(config)).To(HaveField("Gaps", ConsistOf(ContainSubstring("ran out"))))
 	})
 }
@@ -123,11 +118,11 @@ func TestTimingCorpus(t *testing.T) {
 // gives a plain loop as many runs.
 func BenchmarkReportedFlakes(b *testing.B) {
 	c := newCorpus(b, "SERVER")
-	c.Packages, c.Args, c.Env = []string{"./timing"}, []string{"-test.run=TestReported"}, append(c.Env, "HOPE=200ms")
+	c.Packages, c.Env = []string{"./reported"}, append(c.Env, "HOPE=200ms")
 	for b.Loop() {
 		hunt, err := Run(b.Context(), Config{Config: c.Config, Faults: Faults, MaxDelay: DefaultDelay})
 		c.Expect(err).NotTo(HaveOccurred())
-		c.expectFindings(hunt, "timing/reported_test.go")
+		c.expectFindings(hunt, "reported/reported_test.go")
 		config := c.Config
 		config.Runs = hunt.Runs + hunt.Hunt.Trials
 		loop, err := stress.Run(b.Context(), config)

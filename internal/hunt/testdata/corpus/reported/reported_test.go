@@ -1,6 +1,7 @@
 //go:build corpus
 
 // Four mechanisms from public reports of flakes, each with a sound twin that has the fix.
+// This package gets copies of ../timing's operator_test.go and waits_test.go.
 package timing
 
 import (
