@@ -125,7 +125,7 @@ func (s *simulation) outcome(f fake, order fault.Order, before []trace.Outcome) 
 	if f.earlier {
 		holds = before[len(before)-1].Holds
 	}
-	provoked := f.sort != "" && !slices.ContainsFunc(f.needs, func(i int) bool {
+	provoked := f.sort != "" && order.Stall != 1 && !slices.ContainsFunc(f.needs, func(i int) bool {
 		return !slices.ContainsFunc(holds, func(h trace.Hold) bool { return h.Sort == f.sort && h.Scope == thing(i) })
 	})
 	cured := f.curedBy != "" && order.Hold == f.curedBy

@@ -26,6 +26,8 @@ type Span struct {
 	Release *fault.Record
 	// Refused is set if it, or another write of the object in its time, was then refused.
 	Refused bool
+	// touched is when its test last sent a request for that resource, before any failure.
+	touched time.Time
 }
 
 // mattered returns the last time at which the test went on without the held thing. Those
@@ -46,7 +48,13 @@ func (r *Run) Spans(test string) []Span { return r.spansByTest()[test] }
 func (r *Run) spansByTest() map[string][]Span {
 	releases := map[int]*fault.Record{}
 	refusals := map[fault.Request][]*fault.Record{}
+	type use struct{ test, resource string }
+	touched, failed := map[use]time.Time{}, map[string]bool{}
 	for _, record := range r.Records {
+		failed[record.During] = failed[record.During] || record.What == fault.Failed
+		if record.IsRequest() && record.Caller == fault.ByTest && !failed[record.During] {
+			touched[use{record.During, record.Qualified()}] = record.End
+		}
 		if record.What == fault.Released {
 			releases[record.Hold] = record
 		}
@@ -59,7 +67,7 @@ func (r *Run) spansByTest() map[string][]Span {
 		if record.What != fault.Held {
 			continue
 		}
-		span := Span{Record: record, Release: releases[record.Hold]}
+		span := Span{Record: record, Release: releases[record.Hold], touched: touched[use{record.During, record.Qualified()}]}
 		span.Refused = span.Release != nil && slices.ContainsFunc(refusals[objectName(record)], func(w *fault.Record) bool {
 			return w.Start.Before(span.Release.End) && w.End.After(span.Release.End)
 		})
@@ -78,17 +86,27 @@ func objectName(r *fault.Record) fault.Request {
 	return fault.Request{Group: r.Group, Resource: r.Resource, Namespace: r.Namespace, Name: r.Name}
 }
 
-// moreSuspect puts first what the test last went on without, then writes that were refused,
-// and then what was released last.
+// moreSuspect puts first what the test last went on without, of the resources that it uses
+// itself before the others. Then come writes that were refused, and what was released last.
 func moreSuspect(a, b Span) int {
-	refused := func(s Span) int {
-		if s.Refused {
-			return 1
+	first := func(is func(Span) bool) int {
+		switch {
+		case is(a) == is(b):
+			return 0
+		case is(a):
+			return -1
 		}
-		return 0
+		return 1
+	}
+	// Of writes that it went on without, the test was likeliest to miss the one that it then asked for.
+	byUse := 0
+	if a.Fault == fault.SlowController && !a.mattered().IsZero() {
+		byUse = b.touched.Compare(a.touched)
 	}
 	released := func(s Span) time.Time { return cmp.Or(s.Release, s.Record).End }
-	return cmp.Or(b.mattered().Compare(a.mattered()), refused(b)-refused(a), released(b).Compare(released(a)))
+	return cmp.Or(
+		first(func(s Span) bool { return !s.mattered().IsZero() && (!s.touched.IsZero() || s.Verb == "") }),
+		b.mattered().Compare(a.mattered()), first(func(s Span) bool { return s.Refused }), byUse, released(b).Compare(released(a)))
 }
 
 func (r *Run) holdsByTest() map[string][]Hold {

@@ -17,7 +17,7 @@ import (
 	"github.com/flakekit/flakekit/internal/pace"
 )
 
-// DumpFile, in a run's folder, holds the goroutines of a run that was timed out.
+// DumpFile holds, in its folder, the goroutines of a run that was timed out.
 const DumpFile = "goroutines.txt"
 
 // Run is one run of a suite, as a Driver asks for it.

@@ -195,8 +195,8 @@ func (h *History) Asked(a Answer) (Question, bool) {
 	return Question{}, false
 }
 
-// EverAsked reports whether a question has been part of a trial.
-func (h *History) EverAsked(q Question) bool { return len(h.asks[q.key()]) > 0 }
+// TimesAsked returns the number of trials that a question has been part of.
+func (h *History) TimesAsked(q Question) int { return len(h.asks[q.key()]) }
 
 // Stuck says why a question is not worth asking again, or returns "".
 func (h *History) Stuck(q Question) string {

@@ -123,7 +123,7 @@ func (h *History) threatens(risky, q Question) bool {
 		return slices.Index(h.tests, risky.Test) < slices.Index(h.tests, q.Test)
 	}
 	// Neighbours may have failed together by chance, and a control that passes shows that.
-	return h.blocked[p] && (q.Fault != "" || len(h.asks[q.key()]) > len(h.Answers(q)))
+	return h.blocked[p] && (q.Fault != "" || h.TimesAsked(q) > len(h.Answers(q)))
 }
 
 // NeedsWhole reports whether a question can be answered only by a run of the whole suite.

@@ -151,8 +151,7 @@ func (s Strategy) cure(l lead) (cure *fault.Order) {
 	return cure
 }
 
-// follow asks for one lead at a time, until one is confirmed: the first that is open, and of
-// those the ones that have passed least often under their schedule.
+// follow asks for one lead at a time, until one is confirmed: the most promising of those that are open.
 func (s Strategy) follow(leads []lead, r *evidence.Review) evidence.Case {
 	var cases []evidence.Case
 	var next *evidence.Review
@@ -162,7 +161,7 @@ func (s Strategy) follow(leads []lead, r *evidence.Review) evidence.Case {
 		switch {
 		case c.Verdict == evidence.Confirmed:
 			return c
-		case len(own.Questions) > 0 && (next == nil || passes(c) < passes(cases[0])):
+		case len(own.Questions) > 0 && (next == nil || promise(l.history, c) > promise(l.history, cases[0])):
 			next = &own
 			cases = slices.Insert(cases, 0, c)
 		default:
@@ -175,7 +174,11 @@ func (s Strategy) follow(leads []lead, r *evidence.Review) evidence.Case {
 	return cases[max(0, slices.IndexFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Unknown }))]
 }
 
-func passes(c evidence.Case) int { return c.Tally.With.Runs - c.Tally.With.Failures }
+// promise is highest for a case whose question has been answered, and has never passed.
+func promise(h *evidence.History, c evidence.Case) int {
+	passes := c.Tally.With.Runs - c.Tally.With.Failures
+	return min(len(h.Answers(c.Question)), 1) - 2*passes
+}
 
 func (s Strategy) decide(l lead, r *evidence.Review) evidence.Case {
 	cured, without := s.againstCure(l)

@@ -75,7 +75,7 @@ func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
 		reach.Applies = reach.Applies || reach.Reached
 		switch {
 		case reach.Reached:
-		case !reach.Applies && !h.EverAsked(q):
+		case !reach.Applies && h.TimesAsked(q) == 0:
 			optional = append(optional, q)
 		case !reach.Applies:
 		case h.Stuck(q) != "":
@@ -85,6 +85,9 @@ func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
 		case len(tried) > 0 && tried[len(tried)-1].Cut && open(r, tried[len(tried)-1]):
 		default:
 			needed = true
+			if h.TimesAsked(q) > 1 {
+				q.Stage = evidence.Confirm // It mustn't keep the failures that are known waiting.
+			}
 			r.Questions = append(r.Questions, q)
 		}
 		r.Reaches = append(r.Reaches, reach)
