@@ -203,7 +203,7 @@ func (s Strategy) decide(l lead, r *evidence.Review) evidence.Case {
 		l.checkRepeating(&c, &more)
 		r.Questions = append(r.Questions, more.Questions...)
 	default:
-		r.Questions = append(r.Questions, impatient(q))
+		r.Questions = append(r.Questions, q)
 	}
 	return c
 }
@@ -268,11 +268,9 @@ func (l lead) question(tests []string, only []fault.Scope) evidence.Question {
 	return question(l.order, tests, only)
 }
 
-// impatient makes q a step in narrowing, which needn't sit out a hopeless wait.
+// impatient returns q for an answer that needn't sit out a hopeless wait.
 func impatient(q evidence.Question) evidence.Question {
-	q = changed(q, func(o *fault.Order) { o.Patient = false })
-	q.Stage = evidence.Narrow
-	return q
+	return changed(q, func(o *fault.Order) { o.Patient = false })
 }
 
 // sharingTheStall is for several pauses of the test, which add up as holds don't.

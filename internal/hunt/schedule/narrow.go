@@ -20,6 +20,9 @@ type narrowing struct {
 	lead
 	steps int
 	next  *evidence.Question
+	// unreliable is set once the same things have both failed the test and let it pass, though
+	// it never fails by itself. A pass then says little, and narrowing would go on for ever.
+	unreliable bool
 }
 
 // narrow returns the question with the fewest things that fails the test. If narrowed is
@@ -40,10 +43,23 @@ func (n *narrowing) fails(q evidence.Question) bool {
 	recurred := slices.ContainsFunc(answers, func(a evidence.Answer) bool { return n.recurs(a, q) })
 	// A failure that also comes by itself must come twice.
 	unsure := len(answers) == 0 || len(answers) == 1 && recurred && n.natural(q)
-	if unsure && n.next == nil && n.steps <= mostSteps && n.history.Stuck(q) == "" {
-		n.next = &q
+	if unsure && n.next == nil && !n.unreliable && n.steps <= mostSteps && n.history.Stuck(q) == "" {
+		step := q
+		if len(answers) == 0 { // Only the first answer doesn't count as evidence.
+			step = impatient(q)
+		}
+		step.Stage = evidence.Narrow
+		n.next = &step
 	}
-	return recurred && !n.refuted(q)
+	if !recurred {
+		return false
+	}
+	passes := slices.DeleteFunc(answers, func(a evidence.Answer) bool { return n.recurs(a, q) })
+	decided := n.weigh(q, n.history.Controls(q)).Tally.Verdict() == evidence.Confirmed
+	if len(passes) > 1 && !decided && q.Orders[q.Test].Only != nil && !n.natural(q) {
+		n.unreliable = true
+	}
+	return !n.refuted(q)
 }
 
 // natural reports whether the failure has come with q's tests left alone.
@@ -65,20 +81,22 @@ func (n *narrowing) search() evidence.Question {
 	tests := []string{n.seen.Test}
 	suspects := n.suspects(tests)
 	// The likeliest suspect is mostly right.
-	if len(suspects) > 0 && n.fails(n.question(tests, suspects[:1])) {
+	if len(suspects) > 0 && n.fails(n.question(tests, suspects[:1])) && !n.unreliable {
 		return n.question(tests, suspects[:1])
 	}
-	if len(suspects) == 0 || !n.fails(n.question(tests, nil)) {
+	if !n.unreliable && (len(suspects) == 0 || !n.fails(n.question(tests, nil))) {
 		wider := n.widen()
 		if len(wider) == 1 || !n.fails(n.question(wider, nil)) {
 			return n.question(wider, nil) // It is left to the evidence to refute it.
 		}
+		all := n.question(wider, nil)
+		n.unreliable = n.history.Answers(all)[0].Failure == nil && !n.natural(all)
 		tests = wider
 		suspects = n.suspects(tests)
 	}
 	needed := n.fewest(tests, suspects)
 	q := n.question(tests, needed)
-	if len(needed) == 0 || n.refuted(q) {
+	if len(needed) == 0 || n.unreliable || n.refuted(q) {
 		needed, q = suspects, n.question(tests, nil)
 	}
 	if n.order.Hold != fault.SlowTest || len(needed) < 2 {
