@@ -20,8 +20,8 @@ type narrowing struct {
 	lead
 	steps int
 	next  *evidence.Question
-	// unreliable is set once the same things have both failed the test and let it pass, though
-	// it never fails by itself. A pass then says little, and narrowing would go on for ever.
+	// unreliable is set if the whole schedule has both failed the test and let it pass, though it
+	// never fails by itself. A pass then says little, and narrowing would go on for ever.
 	unreliable bool
 }
 
@@ -55,11 +55,24 @@ func (n *narrowing) fails(q evidence.Question) bool {
 		return false
 	}
 	passes := slices.DeleteFunc(answers, func(a evidence.Answer) bool { return n.recurs(a, q) })
-	decided := n.weigh(q, n.history.Controls(q)).Tally.Verdict() == evidence.Confirmed
-	if len(passes) > 1 && !decided && q.Orders[q.Test].Only != nil && !n.natural(q) {
-		n.unreliable = true
+	if len(passes) > 1 && !n.natural(q) && n.weigh(q, n.history.Controls(q)).Tally.Verdict() != evidence.Confirmed {
+		n.checkReliable(changed(q, func(o *fault.Order) { o.Only = nil }))
 	}
 	return !n.refuted(q)
+}
+
+// reliableAfter is how often the whole schedule must have failed the test, when that is in doubt.
+const reliableAfter = 3
+
+// checkReliable takes the question with everything held.
+func (n *narrowing) checkReliable(all evidence.Question) {
+	answers := n.history.Answers(all)
+	if slices.ContainsFunc(answers, func(a evidence.Answer) bool { return !n.recurs(a, all) }) {
+		n.unreliable = true
+	} else if len(answers) < reliableAfter && n.next == nil && n.history.Stuck(all) == "" {
+		all.Stage = evidence.Narrow
+		n.next = &all
+	}
 }
 
 // natural reports whether the failure has come with q's tests left alone.
