@@ -94,6 +94,8 @@ func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []at
 		how = holdingWrite // A rival that writes late, or on a timer, may never have had the time.
 	case !p.Looped && len(p.rivals) > 0 && inVain == 0:
 		how = holdingRival // It is unlikely to cope, so both questions are asked at once.
+	case p.Looped && len(p.rivals) > 0 && inVain > 0:
+		how = holdingRival // It may be made only if the rival hasn't done the same first.
 	}
 	q := p.question(h, how, force)
 	q.Whole = whole

@@ -300,12 +300,22 @@ func (l lead) weigh(q evidence.Question, without []evidence.Answer) evidence.Cas
 		case failed:
 			c.Proof = append(c.Proof, a)
 			with = append(with, a)
-		case !a.FailedLike(*l.seen.Failure):
+		case a.Failure == nil || timesSeen(l.history, a) > timesSeen(l.history, l.seen):
+			// A commoner failure counts as a pass. A rarer one that came first says nothing of this one.
 			with = append(with, a)
 		}
 	}
 	c.Tally = evidence.Weigh(evidence.Tally{Doubted: l.doubted}, *l.seen.Failure, with, without, l.seen.Number)
 	return c
+}
+
+func timesSeen(h *evidence.History, failed evidence.Answer) (n int) {
+	for _, a := range h.Of(failed.Test) {
+		if a.FailedLike(*failed.Failure) {
+			n++
+		}
+	}
+	return n
 }
 
 // recurs reports whether a has the lead's failure, after something was held for q.
