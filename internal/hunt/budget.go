@@ -29,6 +29,9 @@ func (b *budget) settle(run float64) {
 
 func (b *budget) spent() bool { return b.length > 0 && time.Since(b.began) >= b.length }
 
+// pressing reports whether so much is gone that runs should no longer wait for each other.
+func (b *budget) pressing() bool { return time.Since(b.began) >= b.length/3 }
+
 func (b *budget) gap() string {
 	return fmt.Sprintf("the budget of %v ran out: raise --budget, or hunt fewer tests or --faults", b.length)
 }

@@ -40,6 +40,7 @@ type search struct {
 	started int
 	// waiting says that nothing can be asked until one of those has ended.
 	waiting bool
+	hurry   bool // as for Pack
 
 	// What the controls show.
 	controls   [][]*fault.Record // their requests
@@ -135,7 +136,7 @@ func (s *search) next(args []string) *evidence.Trial {
 	long := s.took(s.history.Tests()) >= s.long
 	for _, whole := range []bool{true, false} {
 		otherSort := func(q evidence.Question) bool { return (long && s.history.NeedsWhole(q)) != whole }
-		questions := s.history.Pack(slices.DeleteFunc(slices.Clone(s.review.Questions), otherSort), slices.DeleteFunc(slices.Clone(running), otherSort))
+		questions := s.history.Pack(slices.DeleteFunc(slices.Clone(s.review.Questions), otherSort), slices.DeleteFunc(slices.Clone(running), otherSort), s.hurry)
 		if questions != nil {
 			return &evidence.Trial{Package: s.pkg.ImportPath, Asked: questions, Part: s.part(questions, args)}
 		}

@@ -253,3 +253,12 @@ func TestRecipesOfTheFirstRelease(t *testing.T) {
 		}
 	}
 }
+
+func TestInAHurryConfirmingDoesNotWaitForNarrowing(t *testing.T) {
+	var h evidence.History
+	narrowing := evidence.Question{Stage: evidence.Narrow, Test: "a", Orders: map[string]fault.Order{"a": {Hold: fault.LagWatch}}}
+	wanted, running := []evidence.Question{narrowing, evidence.Control("b", nil)}, []evidence.Question{narrowing}
+	g := NewWithT(t)
+	g.Expect(h.Pack(wanted, running, false)).To(BeEmpty())
+	g.Expect(h.Pack(wanted, running, true)).To(Equal(wanted[1:]))
+}

@@ -75,6 +75,9 @@ func (h *hunter) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 		if s.suite == nil || !mayStart(s.suite) {
 			continue
 		}
+		if h.budget.pressing() && !s.hurry {
+			s.hurry, s.waiting = true, false
+		}
 		t := s.next(campaign.Args)
 		if t == nil {
 			continue

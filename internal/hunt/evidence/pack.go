@@ -12,8 +12,9 @@ import (
 //
 // Runs are what a hunt must save. So a run starts only for a question of the earliest stage
 // that is open, and the others ride along: were confirming to run ahead, the failures that
-// are found or narrowed later would need as many runs again.
-func (h *History) Pack(wanted, running []Question) []Question {
+// are found or narrowed later would need as many runs again. In a hurry, time is what must be
+// saved, and any question starts a run.
+func (h *History) Pack(wanted, running []Question, hurry bool) []Question {
 	stage, underWay := Confirm, map[string]int{}
 	for _, q := range running {
 		stage = min(stage, q.Stage)
@@ -30,8 +31,8 @@ func (h *History) Pack(wanted, running []Question) []Question {
 		open = append(open, q)
 	}
 	sortForPacking(open)
-	first := slices.IndexFunc(open, func(q Question) bool { return q.Stage == stage })
-	if first < 0 || stage == Narrow && narrowing {
+	first := slices.IndexFunc(open, func(q Question) bool { return hurry || q.Stage == stage })
+	if first < 0 || !hurry && stage == Narrow && narrowing {
 		return nil
 	}
 	run := packed{history: h, orders: map[string]fault.Order{}, asked: map[string]bool{}}
