@@ -51,12 +51,12 @@ linters:
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
         below-stress:
-          files: ["**/internal/{assets,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,stats,trace,trial}/*.go"]
+          files: ["**/internal/{assets,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,source,stats,trace,trial}/*.go"]
           deny:
             - { pkg: github.com/flakekit/flakekit/stress, desc: stress is built on this package }
             - { pkg: github.com/flakekit/flakekit/internal/report, desc: stress is built on this package }
         no-io:
-          files: ["**/internal/trace/*.go", "**/internal/hunt/{conflict,evidence,recheck,schedule}/*.go"]
+          files: ["**/internal/trace/*.go", "**/internal/diagnose/*.go", "**/internal/hunt/{apierror,conflict,evidence,order,recheck,schedule}/*.go", "!$test"]
           deny:
             - { pkg: os, desc: traces and strategies work on data alone }
             - { pkg: github.com/flakekit/flakekit/internal/trial, desc: a strategy starts no process }

@@ -52,6 +52,8 @@ type Unconfirmed struct {
 	Refuted bool `json:"refuted,omitempty"`
 	// Follows names an earlier test, if it came only in runs in which that one had failed.
 	Follows string `json:"follows,omitempty"`
+	// Dependent is set for a test that failed in another order because it builds on earlier ones.
+	Dependent bool `json:"dependent,omitempty"`
 	// Fault is empty if none touched the test.
 	Fault    string `json:"fault"`
 	Package  string `json:"package"`
@@ -92,13 +94,14 @@ const (
 	SiteIgnored   SiteVerdict = "ignored"   // by a //flakekit:ignore comment
 )
 
-// Finding is a failure that flakekit hunt made happen, and confirmed.
+// Finding is a failure that flakekit hunt made happen and confirmed, or that came by itself.
 type Finding struct {
-	ID      string `json:"id"`
+	ID string `json:"id"`
+	// Fault is one of the hunt's, or "none" for a failure that came with no fault.
 	Fault   string `json:"fault"`
 	Package string `json:"package"`
 	Test    string `json:"test"`
-	// Site is the write that loses a conflict, or the line that fails under a delay.
+	// Site is the write that loses a conflict, and otherwise the line that fails.
 	// Rivals are the controller's lines that have a part in that.
 	Site   string   `json:"site"`
 	Rivals []string `json:"rivals"`
@@ -114,10 +117,22 @@ type Finding struct {
 	// Failures counts the trials with that failure, of the Trials with the fault.
 	Failures int `json:"failures"`
 	Trials   int `json:"trials"`
+	// ControlFailures and Controls are the same for the runs without it. A conflict needs none.
+	ControlFailures int `json:"controlFailures,omitempty"`
+	Controls        int `json:"controls,omitempty"`
+	// Rate is the share of the runs with no fault that have the failure, if the fault is "none".
+	Rate float64 `json:"rate,omitempty"`
 
-	// Timing is set unless the fault is a conflict.
+	// Timing is set for the faults watch-lag, slow-controller and slow-test.
 	Timing *Timing `json:"timing,omitempty"`
+	// Start is set for slow-start, Order for test-order, and Error for api-errors.
+	Start *LateStart  `json:"start,omitempty"`
+	Order *TestOrder  `json:"order,omitempty"`
+	Error *WriteError `json:"error,omitempty"`
 
+	// Diagnosis is nil only in a report of the first release.
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
+	// Fix is the advice. It is empty if the cause is unknown.
 	Fix      string `json:"fix"`
 	Log      string `json:"log"`
 	Timeline []Step `json:"timeline"`
@@ -140,10 +155,34 @@ type Timing struct {
 	// Cure is set for a test that failed in most controls. It says under which other delay
 	// the test passes, and how often.
 	Cure string `json:"cure,omitempty"`
-	// Cause is what the trace shows of the reason.
+	// Cause is what the traces show of the reason, as in Diagnosis.Why.
 	Cause string `json:"cause"`
 	// OperatorBug says how the controller misbehaved, if it did.
 	OperatorBug string `json:"operatorBug,omitempty"`
+}
+
+// LateStart is the start-up under which a finding's test fails.
+type LateStart struct {
+	// Parts are such as "the webhook server".
+	Parts []string `json:"parts"`
+	// Millis and LeastMillis are as in Timing.
+	Millis      int64 `json:"millis"`
+	LeastMillis int64 `json:"leastMillis"`
+}
+
+// TestOrder is the order in which a finding's test, the victim, fails.
+type TestOrder struct {
+	// Polluter is the test that must come before it.
+	Polluter string `json:"polluter"`
+	// Sequence lists the specs and top-level Go tests of a run that fails.
+	Sequence []string `json:"sequence"`
+}
+
+// WriteError is the controller's write after whose failure a finding's test fails.
+type WriteError struct {
+	Site string `json:"site"`
+	// Way is "conflict", "500" or "lost-response".
+	Way string `json:"way"`
 }
 
 // Step is a request, or other event, on the way to a finding's failure.
@@ -159,4 +198,6 @@ type Step struct {
 	// Refused marks the step that fails, and Delayed the one that flakekit held up.
 	Refused bool `json:"refused,omitempty"`
 	Delayed bool `json:"delayed,omitempty"`
+	// Passing completes "in a passing run it", if the step differs there.
+	Passing string `json:"passing,omitempty"`
 }

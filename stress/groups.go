@@ -27,12 +27,13 @@ type groupKey struct {
 }
 
 type group struct {
-	key      groupKey
-	message  string
-	tests    []gotest.Test
-	failures int
-	examples []Example
-	leaders  []*group // came before it in every run so far
+	key         groupKey
+	message     string
+	tests       []gotest.Test
+	failures    int
+	examples    []Example
+	unrecovered []string
+	leaders     []*group // came before it in every run so far
 }
 
 type groups struct {
@@ -73,6 +74,11 @@ func (gs *groups) add(a *attempt) {
 		}
 		if f.Test.Name != "" && len(g.tests) < maxGroupTests && !slices.Contains(g.tests, f.Test) {
 			g.tests = append(g.tests, f.Test)
+		}
+		for _, u := range a.Unrecovered {
+			if u.Test == f.Test && len(g.unrecovered) < maxExamples && !slices.Contains(g.unrecovered, u.Site) {
+				g.unrecovered = append(g.unrecovered, u.Site)
+			}
 		}
 		if seen[g] {
 			continue
@@ -115,7 +121,7 @@ func (gs *groups) report(t *tally, names []map[gotest.Test]string) []Group {
 		r := Group{
 			ID: "g" + strconv.Itoa(len(rows)+1), Package: t.Targets[target], Kind: Kind(g.key.kind), Location: g.key.location,
 			Message: g.message, Cause: g.key.cause, Tests: []string{}, Failures: g.failures, Runs: t.targets[target].runs,
-			Follows: follows, Examples: g.examples, Rerun: t.rerun(target, g.examples[0].Seed),
+			Follows: follows, Unrecovered: g.unrecovered, Examples: g.examples, Rerun: t.rerun(target, g.examples[0].Seed),
 		}
 		for _, test := range g.tests {
 			r.Tests = append(r.Tests, cmp.Or(names[target][test], test.Name))

@@ -5,7 +5,11 @@ import (
 	"fmt"
 
 	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/jsonl"
+	"github.com/flakekit/flakekit/internal/source"
+	"github.com/flakekit/flakekit/internal/trace"
+	"github.com/flakekit/flakekit/internal/trial"
 )
 
 // instrumented reports whether the tests are to be built with the fault engine.
@@ -23,13 +27,23 @@ func (c Campaign) checkInject() error {
 	return nil
 }
 
+// unrecovered is the line of a controller's write that it hadn't recovered from when a test failed.
+type unrecovered struct {
+	Test gotest.Test `json:"test"`
+	Site string      `json:"site"`
+}
+
 // countInjected notes what a run's trace shows of the faults. It returns a note for the
 // first one that was refused in the campaign.
-func (s *scheduler) countInjected(trace string, a *attempt) (notes []string, err error) {
-	records, err := (&jsonl.Follower[struct {
-		Package, Refused string
-		Rule             int
-	}]{Path: trace}).Next()
+func (s *scheduler) countInjected(finished *trial.Attempt, a *attempt) (notes []string, err error) {
+	records, err := (&jsonl.Follower[fault.Record]{Path: finished.Trace}).Next()
+	run := trace.Run{Records: records, Events: finished.Timeline.Events()}
+	code := source.New(finished.Suite.Package.Module)
+	for _, f := range finished.Result.Failures {
+		for _, w := range run.Unrecovered(f.Test.Name) {
+			a.Unrecovered = append(a.Unrecovered, unrecovered{f.Test, code.Site(w.Frames)})
+		}
+	}
 	a.Injected = make([]int, len(s.Inject))
 	for _, r := range records {
 		s.hooked = s.hooked || r.Package != ""

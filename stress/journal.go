@@ -65,6 +65,8 @@ type attempt struct {
 	CPUSeconds float64 `json:"cpuSeconds"`
 	Injected   []int   `json:"injected,omitempty"` // by rule
 
+	Unrecovered []unrecovered `json:"unrecovered,omitempty"`
+
 	Trouble        string `json:"trouble,omitempty"`
 	TroubleMessage string `json:"troubleMessage,omitempty"`
 	Void           bool   `json:"void,omitempty"` // the trouble left no result

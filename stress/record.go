@@ -30,7 +30,7 @@ func (s *scheduler) Finished(finished *trial.Attempt) (keep bool, err error) {
 	}
 	notes := append(finished.Notes, l.Notes...)
 	if l.Probed {
-		refusal, err := s.countInjected(finished.Trace, a)
+		refusal, err := s.countInjected(finished, a)
 		if err != nil {
 			return false, err
 		}

@@ -140,6 +140,9 @@ type Group struct {
 	Runs     int `json:"runs"`
 	// Follows is the ID of a group that came first in every run that had this one.
 	Follows string `json:"follows,omitempty"`
+	// Unrecovered holds the lines at which a controller's write got a fault of Campaign.Inject,
+	// and the controller hadn't recovered when the test failed.
+	Unrecovered []string `json:"unrecovered,omitempty"`
 	// Examples holds the first 20 runs with this failure.
 	Examples []Example `json:"examples"`
 	// Rerun is a shell command that repeats the package with the first example's seed.

@@ -100,7 +100,7 @@ func (s *scheduler) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 	}
 	return &trial.Run{
 		Suite: chosen.Suite, Number: number, Name: name, Args: s.Args, Seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)),
-		Shuffle: s.Shuffle, Timeout: s.Timeout, Plan: fault.Plan{Rules: s.Inject, Quiet: !s.Trace},
+		Shuffle: s.Shuffle, Timeout: s.Timeout, Plan: fault.Plan{Rules: s.Inject},
 	}
 }
 

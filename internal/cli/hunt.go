@@ -31,8 +31,12 @@ go.mod or module cache, and makes rare failures happen:
   watch-lag        watch events reach the cache late
   slow-controller  the controller's writes come late
   slow-test        the test pauses after its writes, or in its waits
+  test-order       the tests run in the opposite order
+  slow-start       a webhook server, a cache or a controller starts late
+  api-errors       each write of a controller fails once (not tried by default)
 
 A failure is a finding once it has repeated, and has been narrowed to its lines.
+Each finding says why it fails, whose fault that is, and which line to change.
 A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 		Example: `  flakekit hunt ./controllers/...
   flakekit hunt --faults watch-lag --max-delay 1s --budget 30m ./controllers`,
@@ -65,7 +69,7 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 8 plain runs, whichever is more)")
 	f.BoolVar(&c.Strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
 	flags.register(cmd, "one is drawn for all")
-	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.Faults, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.AllFaults, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -74,14 +78,14 @@ func knownFaults(typed []string) (faults []string, err error) {
 	for _, text := range typed {
 		switch name := strings.ToLower(strings.TrimSpace(text)); {
 		case name == "" || slices.Contains(faults, name):
-		case slices.Contains(hunt.Faults, name):
+		case slices.Contains(hunt.AllFaults, name):
 			faults = append(faults, name)
 		default:
-			return nil, fmt.Errorf("--faults: a hunt has no fault %q; use %s. flakekit run --inject has more", text, strings.Join(hunt.Faults, ", "))
+			return nil, fmt.Errorf("--faults: a hunt has no fault %q; use %s. flakekit run --inject has more", text, strings.Join(hunt.AllFaults, ", "))
 		}
 	}
 	if len(faults) == 0 {
-		return nil, errors.New("--faults names none; leave it out to hunt with all")
+		return nil, errors.New("--faults names none; leave it out for the default")
 	}
 	return faults, nil
 }

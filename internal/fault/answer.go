@@ -19,6 +19,8 @@ import (
 
 var errModified = errors.New("the object has been modified; please apply your changes to the latest version and try again")
 
+var errInjected = errors.New("injected by flakekit")
+
 // QuotaConflict is the 409 of a create or update whose charge to a ResourceQuota
 // lost a race.
 type QuotaConflict struct{ Quota string }
@@ -82,7 +84,7 @@ func (f ServerError) apply(rule *Active, x *exchange, _ sender) (*http.Response,
 		body, _ := json.Marshal(apierrors.NewTimeoutError("request did not complete within the allotted timeout", 0).ErrStatus)
 		resp = x.answer(f.Code, text, append(body, '\n'))
 	default:
-		failure := apierrors.NewInternalError(errors.New("injected by flakekit"))
+		failure := apierrors.NewInternalError(errInjected)
 		failure.ErrStatus.Details.RetryAfterSeconds = int32(f.RetryAfter / time.Second)
 		resp = x.answerStatus(failure)
 	}

@@ -51,6 +51,22 @@ func decodeMeta(data []byte, mediaType string) (object metav1.PartialObjectMetad
 	return object
 }
 
+// describeEvent notes which object, at which version, a watch event is about.
+func describeEvent(r *Record, data []byte) {
+	var event metav1.WatchEvent
+	mediaType := runtime.ContentTypeJSON
+	if bytes.HasPrefix(data, []byte("{")) {
+		_ = json.Unmarshal(data, &event)
+	} else if len(data) > 4 {
+		mediaType = runtime.ContentTypeProtobuf
+		_ = event.Unmarshal(data[4:])
+	}
+	object := decodeMeta(event.Object.Raw, mediaType)
+	r.Kind, r.Namespace, r.Name = object.Kind, object.Namespace, object.Name
+	r.UID, r.Version = string(object.UID), object.ResourceVersion
+	r.Gone = event.Type == "DELETED"
+}
+
 // sentBody is the little that faults need of a request's body.
 type sentBody struct {
 	name         string

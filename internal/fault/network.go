@@ -25,9 +25,13 @@ func (LostResponse) apply(rule *Active, x *exchange, next sender) (*http.Respons
 		rule.misfire(x, Immune, "the write didn't commit")
 		return resp, err
 	}
+	rule.fire(x, "")
+	return x.loseResponse(resp)
+}
+
+func (x *exchange) loseResponse(resp *http.Response) (*http.Response, error) {
 	_, _ = io.Copy(io.Discard, resp.Body)
 	_ = resp.Body.Close()
-	rule.fire(x, "")
 	return nil, x.netError("read", "read", syscall.ECONNRESET)
 }
 

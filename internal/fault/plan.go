@@ -3,6 +3,7 @@ package fault
 import (
 	"hash/fnv"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -15,8 +16,6 @@ type Plan struct {
 	ModuleDir  string
 	ModulePath string
 	Trace      string // the file to append records to
-	// Quiet leaves out all records but those of rules.
-	Quiet bool
 	// AnyHost allows faults on servers that aren't on loopback.
 	AnyHost bool
 	// Rules are in ParseRule's form, and hold for the whole run.
@@ -24,6 +23,8 @@ type Plan struct {
 	Seed  int64
 	// Orders hold each while one test runs, by the test's name.
 	Orders map[string]Order
+	// Sequence, if set, names the only specs and top-level Go tests to run, in their order.
+	Sequence []string
 	// UsualWaits is the longest that each wait has taken with no fault, by call path.
 	UsualWaits map[string]time.Duration
 }
@@ -36,6 +37,8 @@ const (
 	SlowController = "slow-controller"
 	// SlowTest holds the test itself, as if it had lost the processor.
 	SlowTest = "slow-test"
+	// SlowStart holds the start of a webhook server, a cache, a first sync or a controller.
+	SlowStart = "slow-start"
 )
 
 // Order says what is done to the requests of one test. The zero Order does nothing.
@@ -47,6 +50,7 @@ type Order struct {
 	Only []Scope `json:"only,omitempty"`
 	// Second picks the second of a sort's two schedules. Events and writes are then
 	// released in reverse order, and the test pauses at its polls and not after its writes.
+	// Of starts, only the controllers' are held, which the others would leave no stall for.
 	Second bool `json:"second,omitempty"`
 	// Inherits keeps what the test before left held, if that is of the same sort.
 	Inherits bool `json:"inherits,omitempty"`
@@ -56,10 +60,29 @@ type Order struct {
 	Patient bool `json:"patient,omitempty"`
 	// Targets are the test's writes that are to meet a conflict.
 	Targets []Target `json:"targets,omitempty"`
+	// Error is the controller's write that is to fail.
+	Error WriteError `json:"error,omitzero"`
 }
 
+// WriteError fails the first write that a controller sends in a scope. The test is then
+// kept waiting until the controller has had time to recover.
+type WriteError struct {
+	Scope
+	Way string `json:"way"`
+}
+
+// The ways of a WriteError.
+const (
+	ByConflict     = "conflict"      // a real one, for a write that names a resourceVersion
+	ByServerError  = "500"           // the write isn't made
+	ByLostResponse = "lost-response" // the write is made, and its sender gets an error
+	// NoError lets the write through, and only keeps the test waiting. It is the others' control.
+	NoError = "no-error"
+)
+
 // Scope is one thing that can be held: a resource's events, one call path's writes of a
-// resource or, with no resource, one call path's waits. In an Order, no path means any.
+// resource or, with no resource, one call path's waits. For a start, Resource is the
+// Record's Part. In an Order, no path means any.
 type Scope struct {
 	Resource string `json:"resource"`
 	Path     string `json:"path,omitempty"`
@@ -76,6 +99,9 @@ func (o Order) Rank(scope Scope) (rank uint32, held bool) {
 		i := slices.IndexFunc(o.Only, func(s Scope) bool { return s.Covers(scope) })
 		return uint32(i), i >= 0
 	}
+	if o.Hold == SlowStart && o.Second && !strings.HasPrefix(scope.Resource, ControllerPart) {
+		return 0, false
+	}
 	sum := fnv.New32a()
 	_, _ = sum.Write([]byte(scope.Resource + " " + scope.Path))
 	if o.Second {
@@ -84,8 +110,8 @@ func (o Order) Rank(scope Scope) (rank uint32, held bool) {
 	return sum.Sum32(), true
 }
 
-// Target is a write that is to meet a conflict, at its first attempt only:
-// disturbing every attempt would fail sound retries too.
+// Target is a write that is to meet a conflict. Unless Outrun is set, that is at its first
+// attempt only: forcing one on every attempt would fail sound retries too.
 type Target struct {
 	// The write is the Nth, from 0, that the test makes through the call path. One
 	// goroutine's attempts on one object share the number, until one lands.
@@ -95,4 +121,6 @@ type Target struct {
 	Races int `json:"races,omitempty"`
 	// Force makes a competing write if no rival has won by the last of those.
 	Force bool `json:"force,omitempty"`
+	// Outrun lets a real rival win one attempt after another. It is the stall that they share.
+	Outrun time.Duration `json:"outrun,omitempty"`
 }

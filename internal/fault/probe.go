@@ -22,9 +22,13 @@ type Probe struct {
 	tests     Tests
 	targets   *targets
 	scheduler *scheduler
+	passes    passes
+	snapshots snapshots
 
 	mu    sync.Mutex
 	trace io.Writer
+	// lastRead is the latest read from a cache.
+	lastRead *Record
 }
 
 // StartProbe returns nil if the binary was given no plan.
@@ -57,12 +61,11 @@ func newProbe(plan Plan, trace io.Writer) *Probe {
 	p := &Probe{plan: plan, started: time.Now(), trace: trace, targets: newTargets(plan.Orders)}
 	p.scheduler = newScheduler(plan, time.Now, p.tests.current, p.write)
 	p.scheduler.traffic.computing = computing
-	p.tests.ordered = len(plan.Orders) > 0
+	p.tests.ordered = len(plan.Orders)+len(plan.Sequence) > 0
+	p.tests.sequence = plan.Sequence
 	p.tests.changed = p.scheduler.tick
-	p.tests.failed = p.scheduler.fail
-	if !plan.Quiet {
-		p.engine.intercept = p.intercept
-	}
+	p.tests.failed = func() { p.scheduler.fail(p.userFrames(captureStack())) }
+	p.engine.intercept = p.intercept
 	p.engine.observe = func(e Event) {
 		r := &Record{Start: e.Time, End: e.Time, Request: e.Request, Fault: e.Rule.Fault.String(), Rule: e.Rule.planned}
 		if e.Outcome == Refused {
@@ -80,16 +83,23 @@ func (p *Probe) Tests() *Tests { return &p.tests }
 
 // BeginWait is called at the start of a polling loop. It returns nil unless the test itself waits.
 func (p *Probe) BeginWait(sort string, limit time.Duration) Wait {
-	// An earlier time is that of testing/synctest, whose channels no other goroutine may touch.
-	if p.plan.Quiet || time.Now().Before(p.started) {
+	if p.aside() {
 		return nil
 	}
 	stack := captureStack()
 	if stack.caller != ByTest || stack.detached || stack.has(envtestPackage) {
 		return nil
 	}
-	r := Record{Request: Request{Caller: ByTest}, Frames: stack.userFrames(p.plan.ModuleDir, p.plan.ModulePath), During: p.tests.of(goroutineID())}
+	r := Record{Request: Request{Caller: ByTest}, Frames: p.userFrames(stack), During: p.tests.of(goroutineID())}
 	return p.scheduler.beginWait(sort, limit, r)
+}
+
+// aside reports whether the hooks are to do nothing. A time before the probe's start is that
+// of testing/synctest, whose channels no other goroutine may touch.
+func (p *Probe) aside() bool { return time.Now().Before(p.started) }
+
+func (p *Probe) userFrames(stack *callStack) []Frame {
+	return stack.userFrames(p.plan.ModuleDir, p.plan.ModulePath)
 }
 
 // Wrap puts the probe around a client's transport.
@@ -124,9 +134,6 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return t.engine.send(x)
 	}
-	if t.plan.Quiet {
-		return send()
-	}
 
 	r := t.describe(x)
 	if !allowed && x.Resource != "" {
@@ -136,12 +143,18 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if testWrite {
 		t.disturb(x, r, allowed)
 	}
+	if allowed && x.firstSync() {
+		defer t.Starting(SyncPart+x.Qualified(), req.Context().Done())()
+	}
 	poll := t.scheduler.admit(r, x.stack.has("k8s.io/client-go/util/retry."), req.Context().Done())
-	resp, err := send()
+	resp, err := t.sendOrFail(x, r, send)
 	r.End = time.Now()
 	if err == nil {
 		r.Code = resp.StatusCode
 		t.identify(x, r, resp)
+	}
+	if x.suffered != nil {
+		r.Injected = x.suffered.String()
 	}
 	t.scheduler.done(r, poll)
 	if testWrite {
@@ -153,6 +166,9 @@ func (t *probeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.write(r)
 	if testWrite {
 		t.scheduler.afterWrite(r, req.Context().Done())
+	}
+	if r.Fault == ByLostResponse && r.Succeeded() {
+		return x.loseResponse(resp)
 	}
 	return resp, err
 }
@@ -173,7 +189,9 @@ func (p *Probe) intercept(x *exchange) *interceptor {
 				syncing = syncing && !(bookmark && bytes.Contains(event, []byte("k8s.io/initial-events-end")))
 				return nil
 			}
-			return p.scheduler.arrive(&Record{Server: x.http.URL.Host, Request: x.Request, Holdable: LagWatch})
+			r := &Record{Server: x.http.URL.Host, Request: x.Request, Holdable: LagWatch}
+			describeEvent(r, event)
+			return p.scheduler.arrive(r)
 		},
 	}
 }
@@ -198,7 +216,7 @@ func (p *Probe) addRules() {
 }
 
 func (p *Probe) describe(x *exchange) *Record {
-	r := &Record{Start: time.Now(), Server: x.http.URL.Host, Request: x.Request, Frames: x.stack.userFrames(p.plan.ModuleDir, p.plan.ModulePath)}
+	r := &Record{Start: time.Now(), Server: x.http.URL.Host, Request: x.Request, Frames: p.userFrames(x.stack)}
 	if x.Modifies() || x.Verb == Delete {
 		r.Lock = x.content().lock
 	}
@@ -207,6 +225,8 @@ func (p *Probe) describe(x *exchange) *Record {
 	}
 	if x.Caller == ByTest {
 		r.Goroutine, r.Detached = goroutineID(), x.stack.detached
+	} else {
+		r.Pass = p.passes.current()
 	}
 	r.During = p.tests.of(r.Goroutine)
 	switch {
@@ -246,12 +266,12 @@ func (p *Probe) identify(x *exchange, r *Record, resp *http.Response) {
 	if r.UID, r.Version = string(meta.UID), meta.ResourceVersion; r.Name == "" {
 		r.Name = meta.Name
 	}
+	if !x.Reads() {
+		r.Changed = p.snapshots.update(meta, data, resp.Header.Get("Content-Type"))
+	}
 }
 
 func (p *Probe) write(r *Record) {
-	if p.plan.Quiet && r.What != "" {
-		return
-	}
 	line, _ := json.Marshal(r)
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -115,5 +116,14 @@ func BenchmarkTrace(b *testing.B) {
 				_, _ = transport.RoundTrip(req)
 			}
 		})
+	}
+}
+
+func TestArrange(t *testing.T) {
+	names := []string{"a", "b c", "d", "a"}
+	for want, sequence := range map[string][]string{"[0 1 2 3]": nil, "[2 1]": {"d", "gone", "b  c"}, "[0 3 2]": {"a", "d", "a"}} {
+		if got := fmt.Sprint((&Tests{sequence: sequence}).Arrange(names)); got != want {
+			t.Errorf("%q gives %s, want %s", sequence, got, want)
+		}
 	}
 }

@@ -17,6 +17,20 @@ const (
 	Waited = "wait"
 	// Failed is the moment at which a test first failed.
 	Failed = "failure"
+	// Cached is a get or a list that a controller-runtime cache answered. It has a Kind and no Resource.
+	Cached = "cached"
+	// Reconciled is one call of a controller's Reconcile, which is called a pass.
+	Reconciled = "pass"
+	// Started is the start of a part of a manager, from when it was due until it was ready.
+	Started = "start"
+)
+
+// The parts of a manager. The last two are followed by a resource, or a controller's name.
+const (
+	WebhookPart    = "webhook"
+	CachePart      = "cache"
+	SyncPart       = "sync "
+	ControllerPart = "controller "
 )
 
 // How a target's write was made to conflict.
@@ -25,6 +39,8 @@ const (
 	Force = "force"
 	// Race lets the real rival win, and changes nothing but timing.
 	Race = "race"
+	// Outrun is Race at every attempt.
+	Outrun = "outrun"
 )
 
 // PathSeparator comes between the lines of a call path.
@@ -65,14 +81,31 @@ type Record struct {
 	Version string `json:"version,omitempty"`
 	// Listed holds the first UIDs in the answer to a test's list: its objects', and their owners'.
 	Listed []string `json:"listed,omitempty"`
+	// Changed names the first fields that a write changed, such as "status.phase".
+	Changed []string `json:"changed,omitempty"`
+	// Gone is set for the event of a deletion.
+	Gone bool `json:"gone,omitempty"`
+
+	// Pass is a number that a pass shares with its reads and writes.
+	Pass int `json:"pass,omitempty"`
+	// Part is the part of a manager that starts, or that made a pass. A pass has its key in Name.
+	Part string `json:"part,omitempty"`
+	// Erred and Requeue are what a pass returned.
+	Erred   bool          `json:"erred,omitempty"`
+	Requeue time.Duration `json:"requeue,omitempty"`
+	// Limit is a wait's timeout, if that is known. Lasting is set for one like Consistently.
+	Limit   time.Duration `json:"limit,omitempty"`
+	Lasting bool          `json:"lasting,omitempty"`
 
 	// Holdable is the sort of Order that could hold this.
 	Holdable string `json:"holdable,omitempty"`
-	// Fault is Force or Race for a target's write, the sort of a hold, or a rule's fault
-	// in a record of its own. Refused says why it could not be applied.
+	// Fault is Force, Race or Outrun for a target's write, the way of a WriteError, the sort of a
+	// hold, or a rule's fault in a record of its own. Refused says why it could not be applied.
 	Fault   string `json:"fault,omitempty"`
 	Refused string `json:"refused,omitempty"`
 	Rule    int    `json:"rule,omitempty"` // its place in Plan.Rules, from 1
+	// Injected is the fault that a rule gave a request.
+	Injected string `json:"injected,omitempty"`
 
 	// Hold is a number that the two ends of a hold share.
 	Hold int `json:"hold,omitempty"`
@@ -80,7 +113,8 @@ type Record struct {
 	Stall time.Duration `json:"stall,omitempty"`
 	// Overtaken, in a release, is when the test last went on without the held thing.
 	Overtaken *time.Time `json:"overtaken,omitempty"`
-	// Cut is set for a wait that was ended before its timeout, as it looked hopeless.
+	// Cut is set for a wait that was ended before its timeout, as it looked hopeless, and for
+	// a failure that came while a controller was still recovering from a WriteError.
 	Cut bool `json:"cut,omitempty"`
 }
 
@@ -98,6 +132,9 @@ func (r *Record) Path() string {
 
 // Scope returns the scope that r is in.
 func (r *Record) Scope() Scope {
+	if r.Part != "" {
+		return Scope{Resource: r.Part}
+	}
 	if r.Verb == Watch {
 		return Scope{Resource: r.Qualified()}
 	}

@@ -84,6 +84,7 @@ type exchange struct {
 	met        int    // the number of the last rule that it has met
 	stack      *callStack
 	sent       *sentBody
+	suffered   Fault // the last that a rule has injected
 }
 
 func newExchange(req *http.Request, base http.RoundTripper) *exchange {

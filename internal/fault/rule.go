@@ -214,6 +214,9 @@ func (a *Active) draw(r Request) bool {
 // fire records that the fault happened.
 func (a *Active) fire(x *exchange, detail string) {
 	a.note(x, Injected, detail)
+	if x.Verb != Watch { // A watch gets its faults on other goroutines.
+		x.suffered = a.Fault
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.fired++

@@ -44,6 +44,8 @@ type scheduler struct {
 	anyFailed bool
 	suspended int // the number of targets that wait for their rival
 	pauses    map[Scope]int
+	erred     bool      // this test has had its WriteError
+	recovery  *recovery // nil unless a controller is being given time
 
 	ticked time.Time
 	clock  time.Duration
@@ -105,6 +107,9 @@ func (s *scheduler) lock() time.Time {
 	if len(s.held) > 0 {
 		s.charge(now, now.Sub(s.ticked))
 	}
+	if s.recovery != nil {
+		s.giveBack(now.Sub(s.ticked))
+	}
 	s.ticked = now
 	s.follow(now)
 	return now
@@ -150,7 +155,7 @@ func (s *scheduler) follow(now time.Time) {
 	}
 	s.test = test
 	s.order = next
-	s.failed = false
+	s.failed, s.erred = false, false
 	s.pauses = map[Scope]int{}
 	s.seen = map[Scope]bool{}
 	s.lingered = map[turn]bool{}
@@ -171,14 +176,19 @@ func (s *scheduler) overtake(now time.Time) {
 }
 
 // fail ends the faults for the running test, so that it cleans up in peace.
-func (s *scheduler) fail() {
+func (s *scheduler) fail(frames []Frame) {
 	now := s.lock()
 	defer s.mu.Unlock()
 	if s.failed {
 		return
 	}
 	s.failed, s.anyFailed = true, true
-	s.write(&Record{What: Failed, Start: now, End: now, During: s.test})
+	record := &Record{What: Failed, Start: now, End: now, During: s.test, Frames: frames}
+	if s.recovery != nil {
+		s.sitOut(now, s.recovery.over, nil)
+		record.Cut = s.traffic.changed.After(now)
+	}
+	s.write(record)
 	s.overtake(now)
 	s.releaseAll(now)
 }
@@ -230,7 +240,11 @@ func (s *scheduler) tryHold(now time.Time, r *Record) <-chan struct{} {
 // begin records the start of a hold, since the run may end before the hold does.
 func (s *scheduler) begin(now time.Time, r *Record) Record {
 	s.holds++
-	record := Record{What: Held, Hold: s.holds, Start: now, End: now, Server: r.Server, Request: r.Request, Frames: r.Frames, During: s.test, Holdable: r.Holdable, Fault: r.Holdable}
+	record := Record{
+		What: Held, Hold: s.holds, Start: now, End: now, During: s.test, Holdable: r.Holdable, Fault: r.Holdable,
+		Server: r.Server, Request: r.Request, Frames: r.Frames, Part: r.Part, Pass: r.Pass,
+		Kind: r.Kind, UID: r.UID, Version: r.Version, Gone: r.Gone,
+	}
 	s.write(&record)
 	return record
 }

@@ -151,7 +151,7 @@ func TestWhatTheTestDidNotWaitForStaysHeld(t *testing.T) {
 	w.End()
 	b.about("the time given back", w.givenBack, stepping)
 	b.pass(100 * time.Millisecond)
-	b.fail()
+	b.fail(nil)
 	last := b.records[len(b.records)-1]
 	if !isOver(secret) || last.Overtaken == nil || b.event("pods") != nil {
 		t.Errorf("a failure doesn't end the fault: %+v", last)

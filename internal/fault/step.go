@@ -16,7 +16,7 @@ func (s *scheduler) next() *hold {
 		}
 	}
 	for _, h := range s.held {
-		if h.writes < best.writes && sameObject(h.record.Request, best.record.Request) {
+		if h.writes < best.writes && h.record.Verb != Watch && sameObject(h.record.Request, best.record.Request) {
 			return h
 		}
 	}
@@ -37,6 +37,7 @@ func (s *scheduler) tick() {
 		s.release(now, s.held[0])
 	}
 	s.step(now)
+	s.endRecovery(now)
 	s.cutHopeless(now)
 }
 
@@ -84,7 +85,7 @@ func (s *scheduler) linger(w *wait) bool {
 		return true
 	}
 	first := s.held[0]
-	if !s.order.Second || w.sort != movable || !s.alone() || s.lingered[first.turn] {
+	if !s.order.Second || s.order.Hold == SlowStart || w.sort != movable || !s.alone() || s.lingered[first.turn] {
 		return false
 	}
 	s.lingering = first

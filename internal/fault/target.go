@@ -11,6 +11,9 @@ const (
 	// requeues every few seconds may write at any moment.
 	longestRace = 4 * time.Second
 	raceTick    = 20 * time.Millisecond
+	// mostOutrun is how many attempts in a row a rival may be let win. client-go's retry makes
+	// five, and one that goes on for much longer is sound beside any rival.
+	mostOutrun = 8
 )
 
 // targets numbers the tests' writes, and knows which of them are to meet a conflict.
@@ -21,6 +24,13 @@ type targets struct {
 	counts   map[line]int
 	attempts map[attempt]int // the number of each write that hasn't landed yet
 	met      map[line]bool
+	outruns  map[line]*outrun
+}
+
+// outrun is what a target's attempts have used of its Outrun.
+type outrun struct {
+	attempts int
+	left     time.Duration
 }
 
 // line is a call path within one test.
@@ -33,7 +43,7 @@ type attempt struct {
 }
 
 func newTargets(orders map[string]Order) *targets {
-	return &targets{orders: orders, counts: map[line]int{}, attempts: map[attempt]int{}, met: map[line]bool{}}
+	return &targets{orders: orders, counts: map[line]int{}, attempts: map[attempt]int{}, met: map[line]bool{}, outruns: map[line]*outrun{}}
 }
 
 // meet numbers a test's write, and says what is to be done to it.
@@ -58,6 +68,34 @@ func (t *targets) meet(x *exchange, r *Record) (race, force bool) {
 	return false, false
 }
 
+// outrunOf returns nil unless the rival may be let win this attempt too. meet has numbered the write.
+func (t *targets) outrunOf(r *Record) *outrun {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	at := line{r.During, r.Path()}
+	for _, target := range t.orders[r.During].Targets {
+		if target.Outrun == 0 || target.Path != at.path || target.N != r.N || r.Lock == "" {
+			continue
+		}
+		if t.outruns[at] == nil {
+			t.outruns[at] = &outrun{left: target.Outrun}
+		}
+		if t.outruns[at].attempts < mostOutrun {
+			t.outruns[at].attempts++
+			return t.outruns[at]
+		}
+	}
+	return nil
+}
+
+// awaitRival spends the stall as a quick machine would, however long its looks at the server take here.
+func (o *outrun) awaitRival(x *exchange) {
+	for o.left > 0 && !awaitRival(x, 0) {
+		time.Sleep(schedulerTick)
+		o.left -= schedulerTick + requestCost
+	}
+}
+
 // settle ends a write's attempts when it lands, and a target when it has met its conflict.
 func (t *targets) settle(x *exchange, r *Record) {
 	t.mu.Lock()
@@ -74,6 +112,13 @@ func (t *targets) settle(x *exchange, r *Record) {
 // disturb prepares the conflict for a test's write, if it is a target.
 func (p *Probe) disturb(x *exchange, r *Record, allowed bool) {
 	race, force := p.targets.meet(x, r)
+	if o := p.targets.outrunOf(r); o != nil && allowed {
+		r.Fault = Outrun
+		resume := p.scheduler.suspend()
+		defer resume()
+		o.awaitRival(x)
+		return
+	}
 	if !race && !force {
 		return
 	}

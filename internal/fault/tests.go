@@ -16,6 +16,7 @@ type Tests struct {
 	// Both are called with no lock held.
 	changed, failed func()
 	ordered         bool
+	sequence        []string // as in Plan
 
 	mu      sync.Mutex
 	running []goTest // in the order of entering
@@ -50,6 +51,30 @@ func (t *Tests) Fail() { t.failed() }
 // OneAtATime reports whether parallel tests must take turns. They must if there are orders,
 // since a controller's requests can't be shared out among tests that overlap.
 func (t *Tests) OneAtATime() bool { return t.ordered }
+
+// Arrange takes the names of the tests that are about to run. It returns the indices of those
+// that are to, in their order.
+func (t *Tests) Arrange(names []string) (indices []int) {
+	byName := map[string][]int{}
+	for i, name := range names {
+		byName[plainName(name)] = append(byName[plainName(name)], i)
+		if t.sequence == nil {
+			indices = append(indices, i)
+		}
+	}
+	for _, name := range t.sequence {
+		indices = append(indices, byName[plainName(name)]...)
+		delete(byName, plainName(name))
+	}
+	return indices
+}
+
+// plainName leaves out what differs between a spec's name in Ginkgo and in a report: the
+// spaces around an empty container's text, and the end of a very long one.
+func plainName(name string) string {
+	name = strings.Join(strings.Fields(name), " ")
+	return name[:min(len(name), 4096)]
+}
 
 // current returns "" outside any test, and if several run at once.
 func (t *Tests) current() string { return t.of(0) }

@@ -60,6 +60,9 @@ func computing() bool {
 
 // admit is called before a request is sent, and returns when it may be.
 func (s *scheduler) admit(r *Record, retrying bool, cancel <-chan struct{}) (poll bool) {
+	if r.Caller == ByTest && !r.Detached {
+		s.awaitRecovery()
+	}
 	now := s.lock()
 	if r.Caller == ByTest && !r.Detached {
 		poll = s.noteTestRequest(now, r, retrying)
@@ -68,15 +71,7 @@ func (s *scheduler) admit(r *Record, retrying bool, cancel <-chan struct{}) (pol
 	if r.Holdable == SlowController {
 		released = s.tryHold(now, r)
 	}
-	if released != nil {
-		s.traffic.moved = now
-		s.mu.Unlock()
-		select {
-		case <-released:
-		case <-cancel:
-		}
-		s.lock()
-	}
+	s.sitOut(now, released, cancel)
 	defer s.mu.Unlock()
 	s.traffic.inFlight++
 	if !r.Reads() {
@@ -84,6 +79,20 @@ func (s *scheduler) admit(r *Record, retrying bool, cancel <-chan struct{}) (pol
 		s.traffic.testWrote[r.Qualified()] = r.Caller == ByTest
 	}
 	return poll
+}
+
+// sitOut gives up the lock until a hold, if there is one, is released.
+func (s *scheduler) sitOut(now time.Time, released, cancel <-chan struct{}) {
+	if released == nil {
+		return
+	}
+	s.traffic.moved = now
+	s.mu.Unlock()
+	select {
+	case <-released:
+	case <-cancel:
+	}
+	s.lock()
 }
 
 // noteTestRequest reports whether r is the poll of a hand-written loop: one that the
@@ -129,6 +138,9 @@ func (s *scheduler) done(r *Record, poll bool) {
 		s.clock += requestCost
 	}
 	wrote := !r.Reads() && r.Succeeded()
+	if wrote {
+		s.recovery.noteWrite(r)
+	}
 	if poll && !wrote && s.stretch.polled.IsZero() {
 		s.stretch.polled, t.stepped = now, now
 	}

@@ -50,9 +50,11 @@ type wait struct {
 }
 
 func (s *scheduler) beginWait(sort string, limit time.Duration, r Record) *wait {
+	s.awaitRecovery()
 	now := s.lock()
 	defer s.mu.Unlock()
 	r.What, r.Start = Waited, now
+	r.Limit, r.Lasting = max(limit, 0), sort == lasting
 	w := &wait{s: s, record: r, sort: sort, limit: limit, steered: len(s.orders) > 0, cut: make(chan struct{}), ended: make(chan struct{})}
 	if len(s.waits) == 0 {
 		s.goOn(now)
@@ -200,6 +202,7 @@ func (w *wait) Again() bool {
 
 func (w *wait) End() {
 	s := w.s
+	defer s.awaitRecovery()
 	now := s.lock()
 	defer s.mu.Unlock()
 	close(w.ended)

@@ -11,10 +11,12 @@ import (
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/apierror"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
-	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/hunt/order"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/internal/sandbox"
+	"github.com/flakekit/flakekit/internal/source"
 	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/stress"
 )
@@ -29,7 +31,7 @@ func (h *hunter) conclude() error {
 	if err := h.concludeSites(); err != nil {
 		return err
 	}
-	if err := h.concludeTimings(); err != nil {
+	if err := h.concludeFailures(); err != nil {
 		return err
 	}
 	h.concludeUnconfirmed()
@@ -41,8 +43,8 @@ func (h *hunter) conclude() error {
 	if r.FailedRuns > 0 && slices.ContainsFunc(r.Tests, func(t stress.Test) bool { return t.Failures == t.Runs && len(t.Kinds) > 0 }) {
 		r.Notes = append(r.Notes, "some tests failed in every control, so whatever lies behind those failures was not seen")
 	}
-	if r.Hunt.Trials == 0 && !contested {
-		r.Notes = append(r.Notes, "no fault was tried: no controller was seen beside these tests, for them to race with. A Reconcile that a test calls is its own sequence")
+	if !contested && len(r.Hunt.Delays) == 0 {
+		r.Notes = append(r.Notes, "no delay was tried: no controller was seen beside these tests, for them to race with. A Reconcile that a test calls is its own sequence")
 	}
 	h.dropFolders()
 	return nil
@@ -63,7 +65,7 @@ func (h *hunter) checkReach(s *search) (contested bool) {
 	}
 	outside := slices.ContainsFunc(s.controls, func(control []*fault.Record) bool { return trace.NewObjects(control).ChangedFromOutside() })
 	outside = outside || len(requests) > 0 && h.config.UseCluster
-	if outside && slices.ContainsFunc(h.config.Faults, func(f string) bool { return f != Conflict }) {
+	if outside && slices.ContainsFunc(h.config.Faults, func(f string) bool { return f != Conflict && f != order.Fault }) {
 		r.Gaps = append(r.Gaps, "the controllers of "+name+" seem to run in another process, where they can't be delayed; --faults conflict needs no delays")
 	}
 	return outside
@@ -74,10 +76,6 @@ func (s *search) contested() bool {
 	return slices.ContainsFunc(s.controls, func(control []*fault.Record) bool {
 		return slices.ContainsFunc(control, func(r *fault.Record) bool { return r.Caller != fault.ByTest && r.Resource != "" })
 	})
-}
-
-func (h *hunter) traceOf(a evidence.Answer) (*trace.Run, error) {
-	return readTrace(filepath.Join(h.report.Dir, a.Trial.Folder, instrument.TraceFile))
 }
 
 func logOf(a evidence.Answer) string { return path.Join(a.Trial.Folder, outdir.LogName) }
@@ -108,18 +106,18 @@ func (h *hunter) concludeSites() error {
 	var all []judged
 	for _, s := range h.searches {
 		for _, site := range s.review.Sites {
-			all = append(all, judged{site, s, s.siteOf(site.Path)})
-			if reason, found := s.ignored(framesOf(site.Path)); found && reason == "" {
-				h.report.Notes = add(h.report.Notes, "the //flakekit:ignore for "+s.siteOf(site.Path)+" doesn't count, as it gives no reason")
+			all = append(all, judged{site, s, s.code.SiteOf(site.Path)})
+			if reason, found := s.code.Ignored(source.Frames(site.Path)); found && reason == "" {
+				h.report.Notes = add(h.report.Notes, "the //flakekit:ignore for "+s.code.SiteOf(site.Path)+" doesn't count, as it gives no reason")
 			}
 		}
 	}
 	slices.SortStableFunc(all, func(a, b judged) int {
-		return cmp.Or(strings.Compare(a.search.Path, b.search.Path), compareSites(a.line, b.line), slices.Index(gravity, a.Verdict)-slices.Index(gravity, b.Verdict))
+		return cmp.Or(strings.Compare(a.search.code.Path, b.search.code.Path), compareSites(a.line, b.line), slices.Index(gravity, a.Verdict)-slices.Index(gravity, b.Verdict))
 	})
 	undecided := 0
 	for len(all) > 0 {
-		n := slices.IndexFunc(all, func(j judged) bool { return j.line != all[0].line || j.search.Module != all[0].search.Module })
+		n := slices.IndexFunc(all, func(j judged) bool { return j.line != all[0].line || j.search.pkg.Module != all[0].search.pkg.Module })
 		if n < 0 {
 			n = len(all)
 		}
@@ -152,7 +150,7 @@ func (h *hunter) addSite(paths []judged) error {
 	var finding *stress.Finding
 	for _, j := range paths {
 		for _, rival := range j.Rivals {
-			site.Rivals = add(site.Rivals, j.search.siteOf(rival))
+			site.Rivals = add(site.Rivals, j.search.code.SiteOf(rival))
 		}
 		proof := slices.IndexFunc(j.search.review.Cases, func(c evidence.Case) bool { return c.Path == j.Path && c.Verdict == evidence.Confirmed })
 		if caller := j.search.callerOf(j.Path); caller != "" && (proof >= 0 || slices.Index(gravity, j.Verdict) < slices.Index(gravity, stress.SiteSound)) {
@@ -181,52 +179,73 @@ func (h *hunter) addSite(paths []judged) error {
 
 // callerOf is caller for a call path of the controls'.
 func (s *search) callerOf(path string) string {
-	site := framesOf(path)[0].At
+	site := source.Frames(path)[0].At
 	for _, control := range s.controls {
 		if i := slices.IndexFunc(control, func(r *fault.Record) bool {
 			return r.Lock != "" && len(r.Frames) > 0 && r.Frames[0].At == site && r.Path() == path
 		}); i >= 0 {
-			return s.caller(control[i].Frames)
+			return s.code.Caller(control[i].Frames)
 		}
 	}
 	return ""
 }
 
-// concludeTimings adds the timing findings, those that need the least delay first.
-func (h *hunter) concludeTimings() error {
+// concludeFailures adds the findings that aren't conflicts. The letter of an ID stands for its
+// fault, and those that need the least delay come first.
+func (h *hunter) concludeFailures() error {
 	r := h.report
-	var findings []stress.Finding
+	byLetter := map[rune][]stress.Finding{}
 	for _, s := range h.searches {
 		words := newNarrator(s)
 		var blamed []string
-		for _, c := range s.review.Cases {
+		for _, c := range slices.Concat(s.review.Cases, s.naturalCases()) {
 			if c.Verdict != evidence.Confirmed || c.Question.Fault == Conflict {
 				continue
 			}
-			f, err := h.timingFinding(words, c)
+			letter, f, err := h.failureFinding(words, c)
 			if err != nil {
 				return err
 			}
-			findings = append(findings, f)
-			if f.Timing.OperatorBug != "" {
-				blamed = append(blamed, f.Rivals...)
-			}
+			byLetter[letter] = append(byLetter[letter], f)
+			blamed = append(blamed, f.Diagnosis.At)
 		}
 		for _, surplus := range s.surpluses {
-			if line := s.site(surplus.Frames); !slices.Contains(blamed, line) {
+			if line := s.code.Site(surplus.Frames); !slices.Contains(blamed, line) {
 				blamed = append(blamed, line)
 				r.Notes = append(r.Notes, "this may be an operator bug, though no finding shows it: while watch events came late, "+words.describe(surplus))
 			}
 		}
 	}
-	slices.SortStableFunc(findings, func(a, b stress.Finding) int {
-		return cmp.Or(cmp.Compare(a.Timing.LeastMillis, b.Timing.LeastMillis), compareSites(a.Site, b.Site))
-	})
-	for i, f := range findings {
-		f.ID = "t" + strconv.Itoa(i+1)
-		r.Findings = append(r.Findings, f)
+	for _, letter := range "tsoen" {
+		findings := byLetter[letter]
+		slices.SortStableFunc(findings, func(a, b stress.Finding) int {
+			return cmp.Or(cmp.Compare(leastStall(a), leastStall(b)), compareSites(a.Site, b.Site))
+		})
+		for i, f := range findings {
+			f.ID = string(letter) + strconv.Itoa(i+1)
+			r.Findings = append(r.Findings, f)
+		}
 	}
 	return nil
+}
+
+func (h *hunter) failureFinding(words narrator, c evidence.Case) (letter rune, f stress.Finding, err error) {
+	switch c.Question.Fault {
+	case None:
+		f, err = h.naturalFinding(words.search, c)
+		return 'n', f, err
+	case order.Fault:
+		f, err = h.orderFinding(words.search, c)
+		return 'o', f, err
+	case apierror.Fault:
+		f, err = h.errorFinding(words, c)
+		return 'e', f, err
+	case fault.SlowStart:
+		f, err = h.delayFinding(words, c)
+		return 's', f, err
+	}
+	f, err = h.delayFinding(words, c)
+	return 't', f, err
 }
 
 func (h *hunter) dropFolders() {

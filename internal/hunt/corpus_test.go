@@ -16,6 +16,7 @@ import (
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/flakekit/flakekit/internal/diagnose"
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/trial"
 	"github.com/flakekit/flakekit/stress"
@@ -49,6 +50,7 @@ func newCorpus(t testing.TB, servers ...string) corpus {
 	for _, name := range []string{"operator_test.go", "waits_test.go"} {
 		c.write("ginkgo1/"+name, c.read("timing/"+name))
 		c.write("reported/"+name, c.read("timing/"+name))
+		c.write("causes/"+name, c.read("timing/"+name))
 	}
 	c.write("../go.work", "go 1.25.0\n\nuse ./corpus\n")
 	for _, name := range servers {
@@ -82,7 +84,12 @@ func (c corpus) lab(t testing.TB) lab {
 	return lab{c, t, launcher}
 }
 
-func (l lab) hunt(c Config) (*stress.Report, error) { return c.run(l.t.Context(), l.launcher) }
+func (l lab) hunt(c Config) (*stress.Report, error) {
+	if *recordPairs {
+		c.compared = func(in diagnose.Input) { l.record(in) }
+	}
+	return c.run(l.t.Context(), l.launcher)
+}
 
 func (l lab) replay(r *stress.Report, f stress.Finding) (Result, error) {
 	listing, err := gotest.List(l.t.Context(), buildOptions(l.Config), []string{f.Package})
@@ -113,6 +120,7 @@ func (c corpus) marked(name, mark string) map[string]string {
 	found := map[string]string{}
 	for i, line := range strings.Split(c.read(name), "\n") {
 		if _, text, ok := strings.Cut(line, "// "+mark); ok {
+			text, _, _ = strings.Cut(text, " // ")
 			found[fmt.Sprint(name, ":", i+1)] = strings.TrimSpace(text)
 		}
 	}
@@ -133,10 +141,21 @@ func TestCorpus(t *testing.T) {
 		got[s.Site] = string(s.Verdict)
 	}
 	findings := map[string]stress.Finding{}
+	causeOfFlaw := map[string]stress.Cause{
+		" with no retry": stress.CauseUnretriedWrite, " with a retry that can't succeed": stress.CauseBrokenRetry, " with a retry that runs out": stress.CauseExhaustedRetry,
+	}
+	var broken []string
 	for _, f := range r.Findings {
 		findings[f.Test] = f
+		if f.Fault == None && f.Diagnosis.Cause == stress.CauseUnknown {
+			broken = append(broken, f.Test)
+			c.Expect(f).To(And(HaveField("Rate", 1.0), HaveField("Fix", BeEmpty())))
+			continue
+		}
+		flaw := f.Summary[strings.Index(f.Summary, " with "):]
+		c.Expect(f.Diagnosis).To(And(HaveField("Cause", causeOfFlaw[flaw]), HaveField("Blame", stress.BlameTest), HaveField("At", f.Site)), f.Test)
 		c.Expect(f.Rivals).To(HaveLen(1))
-		got[f.Site] += f.Summary[strings.Index(f.Summary, " with "):] + "; " + rivals[f.Rivals[0]]
+		got[f.Site] += flaw + "; " + rivals[f.Rivals[0]]
 	}
 	want := c.marked("writes_test.go", "want:")
 	for site, name := range rivals {
@@ -145,24 +164,28 @@ func TestCorpus(t *testing.T) {
 		}
 	}
 	c.Expect(got).To(Equal(want))
+	c.Expect(broken).To(ConsistOf("TestAlwaysFails", "TestSuite/TestMethod"))
+	c.Expect(findings["TestNoRetry"].Fix).To(ContainSubstring("with `k8s.Get`, make the change, and return the error of `k8s.Update(ctx, changed(cm))`"))
+	c.Expect(findings["TestExpectInsideEventually"].Fix).To(ContainSubstring("the polled function's own"))
 	c.Expect(r.Gaps).To(ConsistOf("sites undecided: 1", HaveSuffix("should have reached and didn't: 1")))
 	c.Expect(r.Tests).To(ContainElement(And(HaveField("Name", "TestAlwaysFails"), HaveField("Failures", controls))))
 	c.Expect(findings["TestHelper/bare"].Callers).To(HaveExactElements(BeKeyOf(c.marked("writes_test.go", "caller"))))
 	c.Expect(findings["a spec races"].Timeline).To(HaveExactElements(
-		HaveField("Action", "get"), And(HaveField("Rival", true), HaveField("Action", "update")), HaveField("Refused", true)))
+		HaveField("Action", "get ConfigMap spec-races"), And(HaveField("Rival", true), HaveField("Action", HavePrefix("update"))), HaveField("Refused", true)))
 	c.Expect(c.read(".flakekit/latest/runs/0001/trace.jsonl")).NotTo(MatchRegexp("managed|BEGIN|Bearer"), "no body and no credential")
 
 	t.Run("replay", func(t *testing.T) {
 		c := corpus{NewWithT(t), c.Config}
 		var output bytes.Buffer
-		replay := func() (Result, error) {
+		replay := func(test string) (Result, error) {
 			stored, err := stress.Open(r.Dir)
 			c.Expect(err).NotTo(HaveOccurred())
-			result, why, err := Replay{Report: stored, Finding: findings["TestNoRetry"], Output: &output, Log: io.Discard}.Run(t.Context())
+			result, why, err := Replay{Report: stored, Finding: findings[test], Output: &output, Log: io.Discard}.Run(t.Context())
 			t.Log(why)
 			return result, err
 		}
-		c.Expect(replay()).To(Equal(Reproduced))
+		c.Expect(replay("TestNoRetry")).To(Equal(Reproduced))
+		c.Expect(lab.replay(r, findings["TestRetryRunsOut"])).To(Equal(Reproduced))
 		c.Expect(output.String()).To(ContainSubstring("the object has been modified"))
 
 		original := c.read("writes_test.go")
@@ -177,8 +200,11 @@ func TestCorpus(t *testing.T) {
 			{"if testing.Short() {\n" + racy + "}\n", Unknown},
 		} {
 			c.write("writes_test.go", strings.Replace(original, racy, edit.to, 1))
-			c.Expect(replay()).To(Equal(edit.want), edit.to)
+			c.Expect(replay("TestNoRetry")).To(Equal(edit.want), edit.to)
 		}
+		const exhausted = "k8s.Update(ctx, changed(refetch(cm))) // want: race with a retry that runs out"
+		c.write("writes_test.go", strings.Replace(original, exhausted, "k8s.Patch(ctx, changed(cm.DeepCopy()), client.MergeFrom(cm)) //", 1))
+		c.Expect(replay("TestRetryRunsOut")).To(Equal(Survived))
 	})
 
 	t.Run("a finding of the first release", func(t *testing.T) {

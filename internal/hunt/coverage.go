@@ -31,8 +31,8 @@ func (s *search) coverage() (all []stress.Coverage) {
 	sites, reaches := map[string]judged{}, map[string][]evidence.Reach{}
 	racy := map[string]bool{}
 	for _, site := range s.review.Sites {
-		sites[site.Path] = judged{site, s, s.siteOf(site.Path)}
-		racy[s.siteOf(site.Path)] = racy[s.siteOf(site.Path)] || site.Verdict == stress.SiteRacy
+		sites[site.Path] = judged{site, s, s.code.SiteOf(site.Path)}
+		racy[s.code.SiteOf(site.Path)] = racy[s.code.SiteOf(site.Path)] || site.Verdict == stress.SiteRacy
 	}
 	for _, reach := range s.review.Reaches {
 		reaches[reach.Test] = append(reaches[reach.Test], reach)
@@ -53,9 +53,9 @@ func (s *search) coverage() (all []stress.Coverage) {
 		}
 		for _, reach := range reaches[test] {
 			if reach.Reached {
-				c.Reached = add(c.Reached, reach.Order.Hold)
+				c.Reached = add(c.Reached, reach.Fault)
 			} else if reach.Applies {
-				c.Missed, c.Reason = add(c.Missed, reach.Order.Hold), cmp.Or(reach.Reason, c.Reason)
+				c.Missed, c.Reason = add(c.Missed, reach.Fault), cmp.Or(reach.Reason, c.Reason)
 			}
 		}
 		c.Reached = slices.DeleteFunc(c.Reached, func(fault string) bool { return slices.Contains(c.Missed, fault) })
@@ -70,7 +70,7 @@ func (s *search) coverage() (all []stress.Coverage) {
 // schedules leaves out those that apply to no test.
 func (s *search) schedules() (all []stress.DelayTrial) {
 	for _, reach := range s.review.Reaches {
-		if !reach.Applies {
+		if !reach.Applies || reach.Order.Hold == "" {
 			continue
 		}
 		when := describeSchedule(reach.Order)

@@ -10,6 +10,7 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/source"
 )
 
 // nearby is how many lines from a write a fix for it may reach.
@@ -19,20 +20,20 @@ const nearby = 20
 type checksums map[string]string
 
 // checksumsOf covers the files that those call paths go through.
-func (s source) checksumsOf(paths ...string) checksums {
+func checksumsOf(code *source.Code, paths ...string) checksums {
 	sums := checksums{}
 	for _, path := range paths {
-		for _, frame := range framesOf(path) {
+		for _, frame := range source.Frames(path) {
 			file, _ := gotest.SplitLocation(frame.At)
-			sums[file] = s.checksums(file)
+			sums[file] = fileChecksums(code, file)
 		}
 	}
 	return sums
 }
 
 // checksums ignores indentation, which wrapping a line in a retry changes.
-func (s source) checksums(file string) string {
-	data, _ := os.ReadFile(filepath.Join(s.Dir, file)) // A file that is gone has no lines.
+func fileChecksums(code *source.Code, file string) string {
+	data, _ := os.ReadFile(filepath.Join(code.Dir, file)) // A file that is gone has no lines.
 	var sums strings.Builder
 	for line := range strings.Lines(string(data)) {
 		fmt.Fprintf(&sums, "%06x ", crc32.ChecksumIEEE([]byte(strings.TrimSpace(line)))>>8)
@@ -40,9 +41,9 @@ func (s source) checksums(file string) string {
 	return sums.String()
 }
 
-func (c checksums) edited(src source) bool {
+func (c checksums) edited(code *source.Code) bool {
 	for file, sums := range c {
-		if src.checksums(file) != sums {
+		if fileChecksums(code, file) != sums {
 			return true
 		}
 	}
@@ -51,9 +52,9 @@ func (c checksums) edited(src source) bool {
 
 // follow returns what an old file:line has become, or "" if it was changed, and
 // the new lines close by.
-func (c checksums) follow(src source, location string) (same string, near []string) {
+func (c checksums) follow(code *source.Code, location string) (same string, near []string) {
 	file, line := gotest.SplitLocation(location)
-	before, now := c[file], src.checksums(file)
+	before, now := c[file], fileChecksums(code, file)
 	if before == now {
 		return location, nil
 	}

@@ -1,55 +1,55 @@
 package hunt
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
-	"golang.org/x/mod/semver"
-
+	"github.com/flakekit/flakekit/internal/diagnose"
 	"github.com/flakekit/flakekit/internal/fault"
-	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/stress"
 )
 
-const (
-	// oldestForTestkit is the controller-runtime that importing testkit brings.
-	oldestForTestkit = "v0.23.3"
-	maxSteps         = 12
-	// proofsRead is how many of the traces that have a failure are read to describe it.
-	proofsRead = 4
-)
+// A stall is given to the next multiple of this, which is about as well as it can be measured.
+const stallStep = 10 * time.Millisecond
+
+// newFinding fills in what a confirmed case has whatever its fault, and returns its diagnosis too.
+func (h *hunter) newFinding(s *search, c evidence.Case) (stress.Finding, diagnose.Result, error) {
+	best := c.Proof[0]
+	d, err := h.diagnose(s, c)
+	f := stress.Finding{
+		Fault: c.Question.Fault, Package: s.pkg.ImportPath, Test: best.Test, Site: place(best), Rivals: append([]string{}, d.Rivals...),
+		Location: best.Failure.Location, Message: best.Failure.Message, Log: logOf(best),
+		Failures: c.Tally.With.Failures, Trials: c.Tally.With.Runs, ControlFailures: c.Tally.Without.Failures, Controls: c.Tally.Without.Runs,
+		Diagnosis: &d.Diagnosis, Fix: d.Advice, Timeline: d.Timeline,
+	}
+	return f, d, err
+}
 
 // conflictFinding describes a confirmed case of a write that loses.
 func (h *hunter) conflictFinding(s *search, c evidence.Case) (stress.Finding, error) {
-	best := c.Proof[0]
-	f := stress.Finding{
-		Fault: Conflict, Package: s.pkg.ImportPath, Test: best.Test, Site: s.siteOf(c.Path), Rivals: []string{}, Forced: c.Forced,
-		Location: best.Failure.Location, Message: best.Failure.Message, Failures: c.Tally.With.Failures, Trials: c.Tally.With.Runs, Log: logOf(best),
+	f, _, err := h.newFinding(s, c)
+	if err != nil {
+		return f, err
 	}
-	// The best proof comes last, so that its description stays.
-	for _, a := range slices.Backward(c.Proof[:min(len(c.Proof), proofsRead)]) {
+	f.Site, f.Forced = s.code.SiteOf(c.Path), c.Forced
+	slices.SortFunc(f.Rivals, compareSites)
+	for _, a := range c.Proof {
 		run, err := h.traceOf(a)
 		if err != nil {
 			return f, err
 		}
-		attempts := refusedAttempts(run, c.Question.Test, c.Path)
-		if len(attempts) == 0 {
-			continue
-		}
-		w := attempts[0]
-		f.Summary, f.Fix, f.Timeline = summary(attempts), conflictFix(s.pkg, w), timeline(run, w, s.source)
-		f.Recipe = s.conflictRecipe(c, run, w, h.report.Campaign.Args).encode()
-		for _, step := range f.Timeline {
-			if step.Rival && w.Fault != fault.Force {
-				f.Rivals = add(f.Rivals, step.Site)
-			}
+		if attempts := refusedAttempts(run, c.Question.Test, c.Path); len(attempts) > 0 {
+			f.Summary = summary(attempts)
+			f.Recipe = s.conflictRecipe(c, run, attempts[0], h.report.Campaign.Args).encode()
+			break
 		}
 	}
-	slices.SortFunc(f.Rivals, compareSites)
 	return f, nil
 }
 
@@ -67,73 +67,129 @@ func refusedAttempts(run *trace.Run, test, path string) (attempts []*fault.Recor
 	return attempts
 }
 
-func action(r *fault.Record) string { return strings.TrimSpace(r.Subresource + " " + r.Verb) }
-
 func summary(attempts []*fault.Record) string {
-	w := attempts[0]
+	w, last := attempts[0], attempts[len(attempts)-1]
 	verb := map[string]string{fault.Update: "updates", fault.Patch: "patches", fault.Apply: "applies", fault.Delete: "deletes"}[w.Verb]
 	if w.Subresource != "" {
 		verb += " the " + w.Subresource + " of"
 	}
 	flaw := "with no retry"
-	if attempts[len(attempts)-1].Succeeded() {
+	switch {
+	case last.Succeeded():
 		flaw = "with a retry that goes wrong"
-	} else if len(attempts) > 1 {
+	case len(attempts) > 1 && last.Lock != attempts[len(attempts)-2].Lock:
+		flaw = "with a retry that runs out"
+	case len(attempts) > 1 || w.Looped:
 		flaw = "with a retry that can't succeed"
 	}
 	return fmt.Sprintf("%s %s %s %s", verb, w.Resource, strings.TrimPrefix(w.Namespace+"/"+w.Name, "/"), flaw)
 }
 
-func conflictFix(pkg *gotest.Package, w *fault.Record) string {
-	if semver.Compare(pkg.VersionOf("sigs.k8s.io/controller-runtime/pkg/client"), oldestForTestkit) < 0 {
-		return "retry.RetryOnConflict(retry.DefaultRetry, func() error { get it again; change it; return the write's error })"
+// heldFor returns the things that were held for a question, and the stall that they needed.
+func heldFor(a evidence.Answer, q evidence.Question) (scopes []fault.Scope, stall time.Duration) {
+	for _, o := range slices.Backward(a.Trial.Outcomes[:a.Place+1]) {
+		if _, ordered := q.Orders[o.Test]; !ordered {
+			continue
+		}
+		for _, hold := range o.Holds {
+			if !slices.Contains(scopes, hold.Scope) {
+				scopes = append(scopes, hold.Scope)
+				stall = max(stall, hold.Stall)
+			}
+		}
 	}
-	name := map[string]string{fault.Update: "Update", fault.Patch: "Patch"}[w.Verb]
-	if w.Subresource == "status" {
-		name += "Status"
-	}
-	if w.Verb != fault.Update && w.Verb != fault.Patch || w.Subresource != "" && w.Subresource != "status" {
-		return "testkit.Retry(ctx, func(ctx context.Context) error { get it again; return the write's error })"
-	}
-	return "testkit." + name + "(ctx, k8sClient, obj, func() error { ...; return nil })"
+	return scopes, stall
 }
 
-// timeline lists how the test got its version, who replaced it, and the refusal.
-func timeline(run *trace.Run, w *fault.Record, src source) []stress.Step {
-	h := trace.NewObjects(run.Requests())
-	var shown []*fault.Record
-	var origin *fault.Record
-	versions := map[string]bool{}
-	for _, r := range h.History(w) {
-		own, fresh := !h.Concurrent(w, r), !versions[r.Version]
-		versions[r.Version] = true
-		switch {
-		case r == w || r.Start.After(w.End) || !r.Succeeded():
-		case r.Version == w.Lock:
-			if own && r.End.Before(w.Start) {
-				origin = r
-			}
-			// What came before that version has no part in the race.
-			shown = slices.DeleteFunc(shown, func(s *fault.Record) bool { return fresh && s.End.Before(r.Start) })
-		case r.Modifies() && (fresh || r.Lock != r.Version):
-			shown = append(shown, r)
+// delayFinding describes a confirmed case of a failure under a schedule.
+func (h *hunter) delayFinding(n narrator, c evidence.Case) (stress.Finding, error) {
+	f, d, err := h.newFinding(n.search, c)
+	order := c.Question.Orders[c.Question.Test]
+	least := order.Stall
+	for _, a := range c.Proof {
+		_, stall := heldFor(a, c.Question)
+		least = min(least, stall.Truncate(stallStep)+stallStep)
+	}
+	scopes, _ := heldFor(c.Proof[0], c.Question)
+	if c.Cure != nil {
+		scopes = scopes[:1]
+	}
+	f.Summary = "fails when " + n.when(order.Hold, scopes, least)
+	f.Recipe = n.delayRecipe(c, h.report.Campaign.Args).encode()
+	f.ControlFailures, f.Controls = 0, 0
+	for _, control := range n.history.Controls(c.Question) {
+		f.Controls++
+		if control.FailedLike(c.Failure()) {
+			f.ControlFailures++
 		}
 	}
-	shown = shown[:min(len(shown), maxSteps)]
-	if origin != nil {
-		shown = append(shown, origin)
+	if order.Hold == fault.SlowStart {
+		f.Start = &stress.LateStart{Parts: parts(scopes), LeastMillis: least.Milliseconds(), Millis: order.Stall.Milliseconds()}
+		return f, err
 	}
-	slices.SortStableFunc(shown, func(a, b *fault.Record) int { return a.End.Compare(b.End) })
-	var steps []stress.Step
-	for _, r := range append(shown, w) {
-		step := stress.Step{
-			Millis: millis(r.End.Sub(append(shown, w)[0].End)), Rival: h.Concurrent(w, r),
-			Site: src.site(r.Frames), Action: action(r), Result: "version " + r.Version,
-		}
-		if r.Code == http.StatusConflict {
-			step.Result, step.Refused = "409: it sent version "+r.Lock, true
-		}
-		steps = append(steps, step)
+
+	kinds, lines := n.scopes(order.Hold, scopes)
+	f.Timing = &stress.Timing{
+		Kinds: kinds, Sites: lines, LeastMillis: least.Milliseconds(), Millis: order.Stall.Milliseconds(),
+		ControlFailures: f.ControlFailures, Controls: f.Controls, Cause: d.Why, OperatorBug: d.Surplus,
 	}
-	return steps
+	if c.Cure != nil {
+		without := c.Tally.Without
+		f.Summary = "fails with no delay too, and passes when " + describeSchedule(fault.Order{Hold: c.Cure.Hold})
+		f.Timing.Cure = fmt.Sprintf("%d of %d when %s", without.Runs-without.Failures, without.Runs, describeSchedule(*c.Cure))
+	}
+	return f, err
+}
+
+// orderFinding describes a confirmed case of a victim and its polluter.
+func (h *hunter) orderFinding(s *search, c evidence.Case) (stress.Finding, error) {
+	f, _, err := h.newFinding(s, c)
+	f.Summary = fmt.Sprintf("fails when it runs after %q", c.Polluter)
+	f.Order = &stress.TestOrder{Polluter: c.Polluter, Sequence: c.Question.Sequence}
+	r := s.failureRecipe(c, nil)
+	r.Sequence, r.Polluter = c.Question.Sequence, c.Polluter
+	f.Recipe = r.encode()
+	return f, err
+}
+
+// errorFinding describes a confirmed case of a controller that doesn't recover.
+func (h *hunter) errorFinding(n narrator, c evidence.Case) (stress.Finding, error) {
+	f, _, err := h.newFinding(n.search, c)
+	if err != nil {
+		return f, err
+	}
+	_, failure := errorOf(c.Question.Orders)
+	f.Summary = "fails when " + whenErred(n.code, failure)
+	f.Error = &stress.WriteError{Site: n.code.SiteOf(failure.Path), Way: failure.Way}
+	// The trials have shown whose line it is, even where the traces don't agree on how.
+	f.Diagnosis.Blame, f.Diagnosis.At = stress.BlameOperator, f.Error.Site
+	run, err := h.traceOf(c.Proof[0])
+	f.Recipe = n.errorRecipe(c, run, h.report.Campaign.Args).encode()
+	return f, err
+}
+
+// errorOf returns the WriteError among some orders, and the test that it is for.
+func errorOf(orders map[string]fault.Order) (test string, failure fault.WriteError) {
+	for test, order := range orders {
+		if order.Error.Way != "" {
+			return test, order.Error
+		}
+	}
+	return "", fault.WriteError{}
+}
+
+// naturalFinding describes a failure that came with no fault.
+func (h *hunter) naturalFinding(s *search, c evidence.Case) (stress.Finding, error) {
+	f, _, err := h.newFinding(s, c)
+	f.Rate = float64(f.Failures) / float64(f.Trials)
+	f.Summary = fmt.Sprintf("fails with no fault, in %d of %d runs", f.Failures, f.Trials)
+	r := s.failureRecipe(c, nil)
+	r.Unaided = true
+	f.Recipe = r.encode()
+	return f, err
+}
+
+// leastStall orders the findings of one fault.
+func leastStall(f stress.Finding) int64 {
+	return cmp.Or(f.Timing, &stress.Timing{}).LeastMillis
 }

@@ -15,14 +15,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/diagnose"
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/apierror"
 	"github.com/flakekit/flakekit/internal/hunt/conflict"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/order"
 	"github.com/flakekit/flakekit/internal/hunt/recheck"
 	"github.com/flakekit/flakekit/internal/hunt/schedule"
 	"github.com/flakekit/flakekit/internal/instrument"
 	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/source"
+	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/internal/trial"
 	"github.com/flakekit/flakekit/stress"
 )
@@ -30,8 +35,12 @@ import (
 // Conflict is the fault of a competing write.
 const Conflict = conflict.Fault
 
-// Faults lists what a hunt can try, and tries by default.
-var Faults = []string{Conflict, fault.LagWatch, fault.SlowController, fault.SlowTest}
+var (
+	// Faults lists what a hunt tries by default.
+	Faults = []string{Conflict, fault.LagWatch, fault.SlowController, fault.SlowTest, order.Fault, fault.SlowStart}
+	// AllFaults adds the one that tests the operator, and not its tests.
+	AllFaults = append(slices.Clone(Faults), apierror.Fault)
+)
 
 const (
 	// DefaultDelay is about the longest that a busy CI runner holds a process up.
@@ -51,7 +60,9 @@ type Config struct {
 	// Trials takes over from Progress when the controls are done. It may be nil.
 	Trials func(Progress)
 
-	long time.Duration // replaces longSuite, in tests
+	// These are for tests. long replaces longSuite, and compared gets each pair of runs that is diagnosed.
+	long     time.Duration
+	compared func(diagnose.Input)
 }
 
 // Progress is the state of a hunt whose controls are over.
@@ -64,15 +75,26 @@ type Progress struct {
 
 // strategies lists those for a package. A failure that one of them is following is left to
 // it by those after it.
-func (c Config) strategies(src source) (all []evidence.Strategy) {
+func (c Config) strategies(s *search) (all []evidence.Strategy) {
 	ignored := func(path string) string {
-		reason, _ := src.ignored(framesOf(path))
+		reason, _ := s.code.Ignored(source.Frames(path))
 		return reason
 	}
 	if slices.Contains(c.Faults, Conflict) {
-		all = append(all, conflict.Strategy{Strict: c.Strict, Ignored: ignored, Site: src.siteOf})
+		all = append(all, conflict.Strategy{Strict: c.Strict, MaxDelay: c.MaxDelay, Ignored: ignored, Site: s.code.SiteOf})
 	}
-	return append(all, schedule.Strategy{Chosen: c.Faults, MaxDelay: c.MaxDelay, Ignored: src.accepts}, recheck.Strategy{})
+	if slices.Contains(c.Faults, apierror.Fault) {
+		all = append(all, apierror.Strategy{Ignored: func(a evidence.Answer, path string) bool { return s.accepts(a) || ignored(path) != "" }})
+	}
+	delays := c.Faults
+	if len(s.controls) > 0 && !s.contested() { // With no controller in the process, only a webhook server can be late.
+		delays = slices.DeleteFunc(slices.Clone(delays), func(f string) bool { return f != fault.SlowStart })
+	}
+	all = append(all, schedule.Strategy{Chosen: delays, MaxDelay: c.MaxDelay, Ignored: s.accepts})
+	if slices.Contains(c.Faults, order.Fault) {
+		all = append(all, order.Strategy{Ignored: s.accepts})
+	}
+	return append(all, recheck.Strategy{})
 }
 
 func buildOptions(c stress.Config) gotest.Options {
@@ -98,6 +120,7 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 
 func (c Config) run(ctx context.Context, launcher *trial.Launcher) (*stress.Report, error) {
 	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31-1)) // the same for controls, trials and replays
+	c.MaxDelay = cmp.Or(c.MaxDelay, DefaultDelay)
 	patterns := c.Packages
 	if len(patterns) == 0 {
 		patterns = []string{"."}
@@ -110,7 +133,7 @@ func (c Config) run(ctx context.Context, launcher *trial.Launcher) (*stress.Repo
 	if err != nil {
 		return nil, err
 	}
-	h := &hunter{config: c, budget: budget{length: c.Budget}}
+	h := &hunter{config: c, budget: budget{length: c.Budget}, controlRuns: map[*evidence.Trial]*trace.Run{}}
 	for _, pkg := range packages {
 		h.searches = append(h.searches, newSearch(c, pkg))
 	}

@@ -6,8 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/diagnose"
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/order"
+	"github.com/flakekit/flakekit/internal/source"
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
@@ -29,10 +32,6 @@ func newNarrator(s *search) narrator {
 
 func (n narrator) kind(resource string) string { return cmp.Or(n.kinds[resource], resource) }
 
-func (n narrator) object(r *fault.Record) string {
-	return strings.TrimSpace(n.kind(r.Qualified()) + " " + r.Name)
-}
-
 // scopes returns the kinds in those scopes, and their lines.
 func (n narrator) scopes(sort string, scopes []fault.Scope) (kinds, lines []string) {
 	kinds = []string{}
@@ -41,7 +40,7 @@ func (n narrator) scopes(sort string, scopes []fault.Scope) (kinds, lines []stri
 			kinds = add(kinds, n.kind(scope.Resource))
 		}
 		if sort != fault.LagWatch {
-			lines = add(lines, n.siteOf(scope.Path))
+			lines = add(lines, n.code.SiteOf(scope.Path))
 		}
 	}
 	return kinds, lines
@@ -56,6 +55,13 @@ func listed(items []string) string {
 
 // when completes "it fails when".
 func (n narrator) when(sort string, scopes []fault.Scope, stall time.Duration) string {
+	if sort == fault.SlowStart {
+		names := parts(scopes)
+		if len(names) > 3 {
+			names = append(names[:2], fmt.Sprint(len(names)-2, " more parts of the manager"))
+		}
+		return fmt.Sprintf("the start of %s comes %d ms late", listed(names), stall.Milliseconds())
+	}
 	kinds, lines := n.scopes(sort, scopes)
 	if len(lines) > 3 {
 		lines = append(lines[:2], fmt.Sprint(len(lines)-2, " more lines"))
@@ -76,36 +82,56 @@ func (n narrator) when(sort string, scopes []fault.Scope, stall time.Duration) s
 	return fmt.Sprintf("the test pauses for %d ms after its write at %s", millis, where)
 }
 
+// parts names the parts of a manager that those scopes hold.
+func parts(scopes []fault.Scope) (names []string) {
+	for _, scope := range scopes {
+		names = append(names, diagnose.Part(scope.Resource))
+	}
+	return names
+}
+
+// whenErred completes "it fails when".
+func whenErred(code *source.Code, failure fault.WriteError) string {
+	what := map[string]string{fault.ByConflict: "meets a conflict", fault.ByServerError: "gets a 500", fault.ByLostResponse: "loses its response"}[failure.Way]
+	return fmt.Sprintf("the controller's write at %s %s once", code.SiteOf(failure.Path), what)
+}
+
 // whenAsked completes "it failed when", for a case that isn't a finding.
 func (n narrator) whenAsked(c evidence.Case) string {
-	if c.When != "" {
+	switch _, failure := errorOf(c.Question.Orders); {
+	case c.When != "":
 		return c.When
-	}
-	if c.Question.Fault == Conflict {
-		return "the write at " + n.siteOf(c.Path) + " met a conflict"
+	case c.Question.Fault == Conflict:
+		return "the write at " + n.code.SiteOf(c.Path) + " met a conflict"
+	case c.Question.Fault == order.Fault:
+		return "the tests ran in another order"
+	case failure.Way != "":
+		return whenErred(n.code, failure)
 	}
 	return describeSchedule(c.Question.Orders[c.Question.Test])
 }
 
-func describeSchedule(order fault.Order) string {
+func describeSchedule(o fault.Order) string {
 	switch {
-	case order.Hold == fault.SlowTest && order.Second:
+	case o.Hold == fault.SlowStart && o.Second:
+		return "controllers start late"
+	case o.Hold == fault.SlowStart:
+		return "webhook servers, caches and controllers start late"
+	case o.Hold == fault.SlowTest && o.Second:
 		return "the test pauses in its waits"
-	case order.Hold == fault.SlowTest:
+	case o.Hold == fault.SlowTest:
 		return "the test pauses after its writes"
 	}
 	text := "the controllers' writes come late"
-	if order.Hold == fault.LagWatch {
+	if o.Hold == fault.LagWatch {
 		text = "watch events reach the cache late"
 	}
-	if order.Second {
+	if o.Second {
 		text += ", in the opposite order"
 	}
 	return text
 }
 
 func (n narrator) describe(s trace.Surplus) string {
-	return fmt.Sprintf("%s created %d %s objects, and at most %d with no delay", n.site(s.Frames), s.Made, n.kind(s.Qualified()), s.Usual)
+	return fmt.Sprintf("%s created %d %s objects, and at most %d with no delay", n.code.Site(s.Frames), s.Made, n.kind(s.Qualified()), s.Usual)
 }
-
-func millis(d time.Duration) float64 { return max(0, float64(d.Microseconds())/1000) }

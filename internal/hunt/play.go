@@ -18,7 +18,7 @@ func (p *player) play(ctx context.Context, orders map[string]fault.Order, echo i
 	campaign := p.Report.Campaign
 	d := &oneRun{run: &trial.Run{
 		Suite: p.suite, Number: 1, Name: "replay", Args: slices.Concat(p.recipe.Flags, campaign.Args), Seed: campaign.Seed, Shuffle: campaign.Shuffle,
-		Timeout: defaultTimeout, Plan: fault.Plan{Orders: orders}, Echo: echo,
+		Timeout: defaultTimeout, Plan: fault.Plan{Orders: orders, Sequence: p.recipe.Sequence}, Echo: echo,
 	}}
 	// The report tells specs of one name apart by their lines.
 	d.watcher.ends = map[string]int{}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/source"
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
@@ -22,8 +23,13 @@ type recipe struct {
 	Files   checksums `json:"files"`
 	Asserts checksums `json:"asserts,omitempty"`
 
-	// The rest is for a conflict. The write is at Site, through Path, which is the Nth
-	// path through which Test changes Resource.
+	// Sequence is as in fault.Plan, and has Polluter before Test. Unaided says that the failure needs no fault.
+	Sequence []string `json:"sequence,omitempty"`
+	Polluter string   `json:"polluter,omitempty"`
+	Unaided  bool     `json:"unaided,omitempty"`
+
+	// The rest is for a conflict, or for a controller's write that gets an error. The write is at
+	// Site, through Path, which is the Nth path through which its side changes Resource in its test.
 	Path     string `json:"path,omitempty"`
 	Site     string `json:"site,omitempty"`
 	Resource string `json:"resource,omitempty"`
@@ -48,21 +54,42 @@ func (s *search) newRecipe(c evidence.Case, args []string) recipe {
 	return r
 }
 
-func (s *search) timingRecipe(c evidence.Case, args []string) recipe {
+// failureRecipe is for a finding that is known by the line that fails.
+func (s *search) failureRecipe(c evidence.Case, args []string) recipe {
 	r := s.newRecipe(c, args)
+	r.Asserts = checksumsOf(s.code, r.Location)
+	return r
+}
+
+func (s *search) errorRecipe(c evidence.Case, run *trace.Run, args []string) recipe {
+	r := s.failureRecipe(c, args)
+	test, failure := errorOf(r.Orders)
+	r.Path, r.Site = failure.Path, s.code.SiteOf(failure.Path)
+	r.Files = checksumsOf(s.code, r.Path)
+	for _, w := range run.Requests() {
+		if w.During == test && w.Fault == failure.Way {
+			r.Resource = written(w)
+		}
+	}
+	r.Nth = slices.IndexFunc(r.writesIn(run), func(writes []*fault.Record) bool { return writes[0].Path() == r.Path })
+	return r
+}
+
+func (s *search) delayRecipe(c evidence.Case, args []string) recipe {
+	r := s.failureRecipe(c, args)
 	var paths []string
 	for _, scope := range c.Question.Orders[r.Test].Only {
 		paths = append(paths, scope.Path)
 	}
-	r.Files, r.Asserts = s.checksumsOf(paths...), s.checksumsOf(r.Location)
+	r.Files = checksumsOf(s.code, paths...)
 	return r
 }
 
 func (s *search) conflictRecipe(c evidence.Case, run *trace.Run, w *fault.Record, args []string) recipe {
 	r := s.newRecipe(c, args)
-	r.Path, r.Site, r.Resource = c.Path, s.siteOf(c.Path), written(w)
+	r.Path, r.Site, r.Resource = c.Path, s.code.SiteOf(c.Path), written(w)
 	r.Natural = c.Natural
-	r.Files = s.checksumsOf(c.Path)
+	r.Files = checksumsOf(s.code, c.Path)
 	paths := r.writesIn(run)
 	r.Nth = slices.IndexFunc(paths, func(writes []*fault.Record) bool { return writes[0].Path() == c.Path })
 	if r.Nth >= 0 {
@@ -74,11 +101,16 @@ func (s *search) conflictRecipe(c evidence.Case, run *trace.Run, w *fault.Record
 func written(w *fault.Record) string { return strings.TrimSuffix(w.Qualified()+"/"+w.Subresource, "/") }
 
 // writesIn returns the writes through which the recipe's test, with its subtests, changes its
-// resource: by path, and without retries.
+// resource: by path, and without retries. For an error, they are the controllers' writes.
 func (r recipe) writesIn(run *trace.Run) (paths [][]*fault.Record) {
+	erring, _ := errorOf(r.Orders)
 	for _, w := range run.Requests() {
 		inTest := w.During == r.Test || slices.Contains(strings.Split(w.During, "/"), r.Test)
-		if w.Caller != fault.ByTest || !w.Modifies() && w.Lock == "" || len(w.Frames) == 0 || written(w) != r.Resource || !inTest {
+		wanted := inTest && w.Caller == fault.ByTest && (w.Modifies() || w.Lock != "")
+		if erring != "" {
+			wanted = w.During == erring && w.Holdable == fault.SlowController
+		}
+		if !wanted || len(w.Frames) == 0 || written(w) != r.Resource {
 			continue
 		}
 		i := slices.IndexFunc(paths, func(writes []*fault.Record) bool { return writes[0].Path() == w.Path() })
@@ -93,10 +125,10 @@ func (r recipe) writesIn(run *trace.Run) (paths [][]*fault.Record) {
 
 // find returns the writes of the recipe's path after an edit. It returns nil if it can't be
 // sure, since taking another write could pass a race off as fixed.
-func (r recipe) find(src source, run *trace.Run) []*fault.Record {
+func (r recipe) find(code *source.Code, run *trace.Run) []*fault.Record {
 	var lines, rewritten []string
-	for _, frame := range framesOf(r.Path) {
-		same, near := r.Files.follow(src, frame.At)
+	for _, frame := range source.Frames(r.Path) {
+		same, near := r.Files.follow(code, frame.At)
 		if same == "" && len(near) == 0 {
 			return nil // It was deleted.
 		}
@@ -127,14 +159,14 @@ func (r recipe) find(src source, run *trace.Run) []*fault.Record {
 
 // moved returns the orders for the code as it is now. Where a line of a call path has
 // changed, all of that resource's paths are held.
-func (r recipe) moved(src source) map[string]fault.Order {
+func (r recipe) moved(code *source.Code) map[string]fault.Order {
 	orders := map[string]fault.Order{}
 	for test, order := range r.Orders {
 		order.Only = slices.Clone(order.Only)
 		for i, scope := range order.Only {
 			var lines []string
-			for _, frame := range framesOf(scope.Path) {
-				same, near := r.Files.follow(src, frame.At)
+			for _, frame := range source.Frames(scope.Path) {
+				same, near := r.Files.follow(code, frame.At)
 				if len(near) > 0 {
 					same = "" // It may have been wrapped in a new call.
 				}

@@ -12,6 +12,7 @@ import (
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/jsonl"
+	"github.com/flakekit/flakekit/internal/source"
 	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/internal/trial"
 )
@@ -27,7 +28,7 @@ const (
 
 // search is the hunt in one package.
 type search struct {
-	source
+	code       *source.Code
 	pkg        *gotest.Package
 	suite      *trial.Suite // nil until a control has finished
 	strategies []evidence.Strategy
@@ -52,11 +53,23 @@ type search struct {
 }
 
 func newSearch(c Config, pkg *gotest.Package) *search {
-	src := source{pkg.Module}
-	return &search{
-		source: src, pkg: pkg, strategies: c.strategies(src), long: cmp.Or(c.long, longSuite),
+	s := &search{
+		code: source.New(pkg.Module), pkg: pkg, long: cmp.Or(c.long, longSuite),
 		running: map[int]*evidence.Trial{}, usualWaits: map[string]time.Duration{}, ends: map[string]int{}, announced: map[string]bool{},
 	}
+	s.strategies = c.strategies(s)
+	return s
+}
+
+// accepts reports whether the user has accepted an answer's failure, by a comment on its
+// line or on that of the write that it lost.
+func (s *search) accepts(a evidence.Answer) bool {
+	lines := []fault.Frame{{At: a.Failure.Location}}
+	if lost, direct := a.Lost(); direct {
+		lines = append(lines, source.Frames(lost.Path)...)
+	}
+	reason, _ := s.code.Ignored(lines)
+	return reason != ""
 }
 
 func readTrace(path string) (*trace.Run, error) {
@@ -97,7 +110,7 @@ func (s *search) addControl(a *trial.Attempt) error {
 	for test, n := range countEnds(run.Events) {
 		s.ends[test] = max(s.ends[test], n)
 	}
-	s.history.Add(&evidence.Trial{Package: s.pkg.ImportPath, Folder: a.Folder, First: true, Outcomes: run.Outcomes()})
+	s.history.Add(&evidence.Trial{Package: s.pkg.ImportPath, Folder: a.Folder, First: true, Outcomes: run.Outcomes(), Events: run.Events})
 	return nil
 }
 

@@ -23,6 +23,9 @@ func racy(name, sort string, needs ...int) fake {
 	return fake{name: name, sort: sort, needs: needs, strength: 1}
 }
 
+// stalls are the faults that the fakes have something to hold for.
+var stalls = schedule.Faults[:3]
+
 // concluded returns the parts of the report that need no trace.
 func (s *simulation) concluded() *stress.Report {
 	h := &hunter{searches: []*search{s.search}, report: &stress.Report{Hunt: &stress.Hunt{}}}
@@ -38,7 +41,7 @@ func TestErrorRates(t *testing.T) {
 	for _, natural := range []float64{0.1, 0.3} {
 		falseFindings, found, exact, runs := 0, 0, 0, 0
 		for seed := range uint64(suites) {
-			race := racy("race", schedule.Faults[seed%3], int(seed/3%fakeThings))
+			race := racy("race", stalls[seed%3], int(seed/3%fakeThings))
 			race.natural = natural
 			chance := fake{name: "chance", natural: natural, write: &fakeWrite{retries: true, rival: "early"}}
 			s := simulate(seed, chance, fake{name: "sound"}, race)
@@ -65,13 +68,13 @@ func TestRunsFollowTheDeepestQuestion(t *testing.T) {
 	g := NewWithT(t)
 	var many []fake
 	for i := range 30 {
-		many = append(many, racy(fmt.Sprint("race", i), schedule.Faults[i%3], 0), fake{name: fmt.Sprint("sound", i)})
+		many = append(many, racy(fmt.Sprint("race", i), stalls[i%3], 0), fake{name: fmt.Sprint("sound", i)})
 	}
 	one, all := simulate(1, many[:2]...), simulate(1, many...)
 	g.Expect(all.findings()).To(HaveLen(30))
 	g.Expect(all.runs()).To(Equal(one.runs()))
 	g.Expect(one.runs()).To(BeNumerically("<=", 15))
-	g.Expect(simulate(1, many[1]).runs()).To(Equal(controls+2*len(schedule.Faults)), "a sound suite")
+	g.Expect(simulate(1, many[1]).runs()).To(Equal(controls+2*len(stalls)), "a sound suite")
 }
 
 func TestWhatIsFound(t *testing.T) {
@@ -124,6 +127,8 @@ func TestVerdictsOnWrites(t *testing.T) {
 		"no rival":                       {fakeWrite{rival: "never"}, stress.SiteNoRival},
 		"a rival on a timer":             {fakeWrite{rival: "late", overlaps: true}, stress.SiteRacy},
 		"a rival that wins only unaided": {fakeWrite{rival: "late", loses: 0.9}, stress.SiteRacy},
+		"a retry that outlasts a burst":  {fakeWrite{rival: "early", retries: true, busy: true}, stress.SiteSound},
+		"a retry that runs out":          {fakeWrite{rival: "early", retries: true, busy: true, tireless: true}, stress.SiteRacy},
 		"it always loses":                {fakeWrite{rival: "early", loses: 1}, stress.SiteRacy},
 	} {
 		for seed := range uint64(10) {
@@ -151,13 +156,13 @@ func TestNoFailureIsDropped(t *testing.T) {
 	weak.strength = 0.6
 	fakes := []fake{{name: "chance", natural: 0.1}, weak, {name: "follows", natural: 0.05}, racy("race", fault.LagWatch, 1)}
 	for seed := range uint64(60) {
-		s := simulateUpTo(controls+int(seed), seed, Config{Faults: Faults, MaxDelay: DefaultDelay}, fakes...)
+		s := simulateUpTo(controls+int(seed), seed, Config{Faults: delays, MaxDelay: DefaultDelay}, fakes...)
 		r := s.concluded()
 		for _, seen := range s.failuresByMark() {
 			test := seen[0].Test
 			found := slices.ContainsFunc(s.findings(), func(f string) bool { return strings.HasPrefix(f, test+" ") })
 			listed := slices.ContainsFunc(r.Hunt.Unconfirmed, func(u stress.Unconfirmed) bool { return u.Test == test })
-			g.Expect(found || listed || seen[0].Trial.First).To(BeTrue(), "%s, with seed %d", test, seed)
+			g.Expect(found || listed || slices.ContainsFunc(s.naturalCases(), func(c evidence.Case) bool { return c.Seen.Test == test })).To(BeTrue(), "%s, with seed %d", test, seed)
 		}
 		if len(s.review.Questions) > 0 {
 			g.Expect(r.Gaps).NotTo(BeEmpty(), "seed %d", seed)
@@ -168,15 +173,15 @@ func TestNoFailureIsDropped(t *testing.T) {
 func TestCoverage(t *testing.T) {
 	g, r := NewWithT(t), simulate(1, fake{name: "reached"}, fake{name: "unit", idle: true}, fake{name: "skips", skips: true}).concluded()
 	g.Expect(r.Hunt.Coverage).To(HaveExactElements(
-		stress.Coverage{Package: "fakes", Test: "reached", Reached: schedule.Faults},
+		stress.Coverage{Package: "fakes", Test: "reached", Reached: stalls},
 		stress.Coverage{Package: "fakes", Test: "unit"},
-		stress.Coverage{Package: "fakes", Test: "skips", Missed: schedule.Faults, Reason: "the test didn't run to its end"}))
+		stress.Coverage{Package: "fakes", Test: "skips", Missed: stalls, Reason: "the test didn't run to its end"}))
 	g.Expect(r.Gaps).To(ConsistOf(HaveSuffix("should have reached and didn't: 1")))
 	g.Expect(simulate(1, fake{name: "unit", idle: true}).runs()).To(Equal(controls))
 }
 
 func TestTheJournalIsAllTheState(t *testing.T) {
-	g, config := NewWithT(t), Config{Faults: Faults, MaxDelay: time.Second}
+	g, config := NewWithT(t), Config{Faults: delays, MaxDelay: time.Second}
 	s := simulateUpTo(12, 1, config, racy("a", fault.LagWatch, 3), fake{name: "b", write: &fakeWrite{rival: "early", overlaps: true}})
 	var journal bytes.Buffer
 	for _, trial := range s.history.Trials {
@@ -215,6 +220,11 @@ func TestFailuresAfterTheControlsAreNoPass(t *testing.T) {
 		g.Expect(s.concluded().Gaps).To(BeEmpty())
 		s.history.Add(trial)
 		g.Expect(s.reconsider()).To(Succeed())
+		if trial.Part == nil && trial.Asked == nil {
+			g.Expect(s.naturalCases()).To(HaveExactElements(HaveField("Tally.With.Failures", 1)), name)
+			continue
+		}
+		g.Expect(s.naturalCases()).To(BeEmpty(), name)
 		g.Expect(s.concluded()).To(And(HaveField("Gaps", Not(BeEmpty())), HaveField("Hunt.Unconfirmed", HaveExactElements(HaveField("Refuted", false)))), name)
 	}
 }

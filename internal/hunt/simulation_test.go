@@ -33,6 +33,13 @@ type fake struct {
 	write   *fakeWrite
 	// twice gives it a second write like the first.
 	twice bool
+	// It fails after polluter, unless cleaner has come in between, and without needed before it.
+	polluter, cleaner, needed string
+	// sends is the number of lines at which its controller writes. It fails if the first of those gets
+	// an error in the way fatal, or, with impatient set, whenever it is kept waiting for a recovery.
+	sends     int
+	fatal     string
+	impatient bool
 }
 
 // fakeWrite is a write of a fake's.
@@ -43,6 +50,8 @@ type fakeWrite struct {
 	// overlaps says that the rival can be made to win, and loses is the chance that it does unaided.
 	overlaps bool
 	loses    float64
+	// busy says that the rival writes often, and tireless that it can win every attempt.
+	busy, tireless bool
 }
 
 const fakeThings = 6
@@ -59,7 +68,7 @@ type simulation struct {
 const width = 4
 
 func simulate(seed uint64, fakes ...fake) *simulation {
-	return simulateUpTo(1000, seed, Config{Faults: Faults, MaxDelay: DefaultDelay}, fakes...)
+	return simulateUpTo(1000, seed, Config{Faults: delays, MaxDelay: DefaultDelay}, fakes...)
 }
 
 func simulateUpTo(runs int, seed uint64, c Config, fakes ...fake) *simulation {
@@ -94,7 +103,14 @@ func simulateUpTo(runs int, seed uint64, c Config, fakes ...fake) *simulation {
 
 func (s *simulation) finish(t *evidence.Trial) {
 	orders, broken := ordersOf(t.Asked), map[string]bool{}
-	for _, f := range s.fakes {
+	fakes := s.fakes
+	if sequence := t.Sequence(); sequence != nil {
+		fakes = nil
+		for _, name := range sequence {
+			fakes = append(fakes, s.fakes[slices.IndexFunc(s.fakes, func(f fake) bool { return f.name == name })])
+		}
+	}
+	for _, f := range fakes {
 		if f.ordered && broken[f.group] || f.skips && !t.First {
 			continue
 		}
@@ -132,6 +148,17 @@ func (s *simulation) outcome(f fake, order fault.Order, before []trace.Outcome) 
 	if provoked && s.random.Float64() < f.strength || !cured && s.random.Float64() < f.natural {
 		o.Failure = &gotest.Failure{Location: f.name + ":5", Message: "wrong"}
 	}
+	for i := range f.sends {
+		o.Sends = append(o.Sends, trace.Send{Scope: thing(i), Locked: i == 0})
+	}
+	o.Erred = order.Error.Way != ""
+	place := func(test string) int {
+		return slices.IndexFunc(before, func(o trace.Outcome) bool { return o.Test == test })
+	}
+	polluted := place(f.polluter) > place(f.cleaner) || f.needed != "" && place(f.needed) < 0
+	if polluted || o.Erred && order.Error.Scope == thing(0) && (order.Error.Way == f.fatal || f.impatient) {
+		o.Failure = &gotest.Failure{Location: f.name + ":6", Message: "wrong"}
+	}
 	if o.Failure != nil && f.silent {
 		o.Failure = &gotest.Failure{}
 	}
@@ -158,15 +185,19 @@ func (s *simulation) write(f fake, order fault.Order) trace.Write {
 		if !w.Beaten && target.Force {
 			w.Fault = fault.Force
 		}
+		if target.Outrun > 0 {
+			w.Fault, w.Beaten = fault.Outrun, true
+		}
 	}
 	if f.write.rival == "early" || w.Beaten {
 		w.Rivals, w.Gap = []string{"operator:1"}, 1
 	}
 	w.Conflicted = w.Beaten || w.Fault == fault.Force
 	if w.Conflicted && f.write.retries {
-		w.Retries = 1
+		w.Retries, w.Renewed = 1, true
 	}
-	w.Landed = !w.Conflicted || f.write.retries
+	w.Busy = f.write.busy
+	w.Landed = !w.Conflicted || f.write.retries && !(f.write.tireless && w.Fault == fault.Outrun)
 	return w
 }
 
@@ -177,7 +208,13 @@ func (s *simulation) findings() (all []string) {
 			continue
 		}
 		text := c.Seen.Test + " " + c.Question.Fault
-		if c.Question.Fault != Conflict {
+		_, failure := errorOf(c.Question.Orders)
+		switch {
+		case c.Polluter != "":
+			text += " " + c.Polluter
+		case failure.Way != "":
+			text += " " + failure.Resource + " " + failure.Way
+		case c.Question.Fault != Conflict:
 			var things []string
 			for _, scope := range c.Question.Orders[c.Seen.Test].Only {
 				things = append(things, scope.Resource)

@@ -48,7 +48,7 @@ func recipeOf(report *stress.Report, f stress.Finding) (recipe, error) {
 			}
 		}
 	}
-	if err != nil || r.Path == "" && r.Orders[r.Test].Stall <= 0 || r.Repeat < 0 {
+	if err != nil || r.Path == "" && r.Orders[r.Test].Stall <= 0 && r.Polluter == "" && !r.Unaided || r.Repeat < 0 {
 		return r, fmt.Errorf("the report is damaged: finding %s has no recipe; hunt again", f.ID)
 	}
 	return r, nil

@@ -5,19 +5,25 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 
+	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/order"
 	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/source"
 	"github.com/flakekit/flakekit/stress"
 )
 
 // corpusDelay is three times as long as the corpus's flaky tests hope for.
 const corpusDelay = 1500 * time.Millisecond
+
+var delays = []string{Conflict, fault.LagWatch, fault.SlowController, fault.SlowTest}
 
 // expectFindings compares a report's findings with the marks in those files.
 func (c corpus) expectFindings(r *stress.Report, files ...string) (byTest map[string]stress.Finding) {
@@ -36,12 +42,11 @@ func (c corpus) expectFindings(r *stress.Report, files ...string) (byTest map[st
 			names = append(names, rivals[rival])
 		}
 		head := fmt.Sprint(f.Fault, " ", f.Timing.Kinds, " ", names)
-		got[f.Site], byTest[f.Test] = head+"; "+f.Timing.Cause, f
-		for way := range strings.SplitSeq(want[f.Site], " | ") {
-			if wanted, words, _ := strings.Cut(way, "; "); wanted == head && strings.Contains(f.Timing.Cause, words) {
-				got[f.Site] = want[f.Site]
-			}
+		got[f.Site], byTest[f.Test] = head+"; "+string(f.Diagnosis.Cause), f
+		if slices.Contains(strings.Split(want[f.Site], " | "), got[f.Site]) {
+			got[f.Site] = want[f.Site]
 		}
+		c.Expect(f.Timing.Cause).To(Equal(f.Diagnosis.Why))
 		c.Expect(f.Timeline).To(ContainElement(HaveField("Delayed", true)))
 	}
 	c.Expect(got).To(Equal(want), "unconfirmed: %+v", r.Hunt.Unconfirmed)
@@ -55,7 +60,7 @@ func TestTimingCorpus(t *testing.T) {
 	c.Packages, c.Parallel = []string{"./timing", "./reported", "./ginkgo1"}, 10
 	lab := c.lab(t)
 	// Its tests mostly sleep, so the trials run many at a time, and only the tests that they need.
-	config := Config{Config: c.Config, Faults: Faults, MaxDelay: corpusDelay, Budget: time.Hour, long: time.Nanosecond}
+	config := Config{Config: c.Config, Faults: delays, MaxDelay: corpusDelay, Budget: time.Hour, long: time.Nanosecond}
 	r, err := lab.hunt(config)
 	c.Expect(err).NotTo(HaveOccurred())
 
@@ -63,7 +68,7 @@ func TestTimingCorpus(t *testing.T) {
 	findings := c.expectFindings(r, file, "reported/reported_test.go", "ginkgo1/ginkgo_test.go")
 	c.Expect(r.Gaps).To(BeEmpty(), "%+v", r.Hunt.Coverage)
 	c.Expect(r.Notes).NotTo(ContainElement(ContainSubstring("no hook")))
-	c.Expect(findings["TestControllerCountsFromItsCache"].Timing.OperatorBug).To(MatchRegexp(`created \d+ Secret objects, and at most \d+ with no delay`))
+	c.Expect(findings["TestControllerCountsFromItsCache"].Timing.OperatorBug).To(MatchRegexp(`created \d+ Secret objects, and \d+ in a passing run`))
 	c.Expect(r.Hunt.Unconfirmed).NotTo(ContainElement(HaveField("Test", MatchRegexp("[Ww]aits|InTime"))), "a sound wait has timed out")
 	var sound []stress.Coverage
 	c.Expect(r.Hunt.Coverage).To(ContainElement(HaveField("Test", MatchRegexp("^TestWaits/|spec waits")), &sound))
@@ -88,7 +93,7 @@ func TestTimingCorpus(t *testing.T) {
 		f := findings["TestReadsTheCacheTooSoon"]
 		f.Recipe = fmt.Appendf(nil, `{"delay": {"kind": "watch-lag", "length": %d, "scopes": [{"resource": "configmaps"}]},
 			"test": %q, "location": %q, "inside": true, "files": {}, "asserts": {%q: %q}}`,
-			corpusDelay, f.Test, f.Location, file, source{&gotest.Module{Dir: c.Dir}}.checksums(file))
+			corpusDelay, f.Test, f.Location, file, fileChecksums(source.New(&gotest.Module{Dir: c.Dir}), file))
 		NewWithT(t).Expect(lab.replay(r, f)).To(Equal(Reproduced))
 	})
 
@@ -105,6 +110,14 @@ func TestTimingCorpus(t *testing.T) {
 		for test, want := range map[string]Result{"TestReadsTheCacheTooSoon": Survived, "TestHopesToBeFirst": Reproduced, "TestAssertsAfterWait": Unknown} {
 			c.Expect(edited.replay(only(test), findings[test])).To(Equal(want), test)
 		}
+	})
+
+	t.Run("the order of Ginkgo v1's specs", func(t *testing.T) {
+		c, config := corpus{NewWithT(t), c.Config}, config
+		config.Packages, config.Args, config.Faults = []string{"./ginkgo1"}, []string{"-ginkgo.focus=fake"}, []string{order.Fault}
+		r, err := lab.hunt(config)
+		c.Expect(err).NotTo(HaveOccurred())
+		c.expectCauses(r, "ginkgo1/ginkgo_test.go")
 	})
 
 	t.Run("out of budget in the controls", func(t *testing.T) {

@@ -33,6 +33,7 @@ type hunter struct {
 	started, finished int
 	watchers          map[*trial.Attempt]*watcher
 	outOfBudget       bool
+	controlRuns       map[*evidence.Trial]*trace.Run
 }
 
 func (h *hunter) searchOf(suite *trial.Suite) *search {
@@ -52,20 +53,13 @@ func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher) (err e
 		for _, control := range s.history.Trials {
 			err = errors.Join(err, h.journal.Encode(control))
 		}
-		if !s.contested() {
-			s.strategies = Config{Faults: onlyConflict(h.config.Faults), Strict: h.config.Strict}.strategies(s.source)
-		}
+		s.strategies = h.config.strategies(s) // They depend on what the controls show.
 		err = errors.Join(err, s.reconsider())
 	}
 	if err != nil {
 		return err
 	}
 	return launcher.Drive(ctx, h.report.Dir, h)
-}
-
-// onlyConflict is for tests with no controller in their process, where a delay changes nothing.
-func onlyConflict(faults []string) []string {
-	return slices.DeleteFunc(slices.Clone(faults), func(f string) bool { return f != Conflict })
 }
 
 // Next starts a trial of the package that has had the fewest.
@@ -92,7 +86,7 @@ func (h *hunter) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 		return &trial.Run{
 			Suite: s.suite, Number: h.started, Name: fmt.Sprintf("trial-%04d", h.started), Args: slices.Concat(t.Part, campaign.Args),
 			Seed: campaign.Seed, Shuffle: campaign.Shuffle, Timeout: cmp.Or(h.config.Timeout, defaultTimeout),
-			Plan: fault.Plan{Orders: ordersOf(t.Asked), UsualWaits: s.usualWaits},
+			Plan: fault.Plan{Orders: ordersOf(t.Asked), Sequence: t.Sequence(), UsualWaits: s.usualWaits},
 		}
 	}
 	return nil
@@ -148,7 +142,8 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	t.Folder, t.Outcomes = a.Folder, run.Outcomes()
+	t.Folder = a.Folder
+	t.Outcomes, t.Events = run.Outcomes(), run.Events
 	if a.Lost {
 		t.Part = nil // The part is not to blame.
 	}
@@ -170,9 +165,9 @@ func (h *hunter) announce(s *search) {
 		if c.Verdict != evidence.Confirmed {
 			continue
 		}
-		line := fmt.Sprintf("timing    %s: %q fails under %s", place(c.Seen), c.Seen.Test, c.Question.Fault)
+		line := fmt.Sprintf("found     %s: %q fails under %s", place(c.Seen), c.Seen.Test, c.Question.Fault)
 		if c.Question.Fault == Conflict {
-			line = fmt.Sprintf("conflict  %s: %q fails when this write is refused", s.siteOf(c.Path), c.Seen.Test)
+			line = fmt.Sprintf("found     %s: %q fails when this write is refused", s.code.SiteOf(c.Path), c.Seen.Test)
 		}
 		if !s.announced[line] {
 			s.announced[line] = true
@@ -222,6 +217,10 @@ func (w *watcher) watch(a *trial.Attempt) error {
 	}
 	// A Go test that fails without a word may be about to print its panic.
 	if w.toEnd || last.Failure != nil && last.Failure.Message == "" || !w.allEnded(a.Plan.Orders, events) {
+		return nil
+	}
+	if erring, _ := errorOf(a.Plan.Orders); erring != "" { // A write that is never made up for may show only in a later test.
+		w.toEnd = true
 		return nil
 	}
 	swallowed, err := swallowedConflict(a, events)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/order"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -17,14 +18,16 @@ func (h *hunter) concludeUnconfirmed() {
 	unknown := 0
 	for _, s := range h.searches {
 		words := newNarrator(s)
+		all := s.unconfirmedInOtherOrders(words)
 		for _, seen := range s.failuresByMark() {
-			u, listed := s.unconfirmed(words, seen)
-			if !listed {
-				continue
+			if u, listed := s.unconfirmed(words, seen); listed {
+				all = append(all, u)
 			}
+		}
+		for _, u := range all {
 			r.Hunt.Unconfirmed = append(r.Hunt.Unconfirmed, u)
-			if u.ControlFailures > 0 {
-				byItself = add(byItself, place(seen[0]))
+			if u.ControlFailures > 0 && u.Fault != order.Fault {
+				byItself = add(byItself, cmp.Or(u.Location, u.Test, u.Package))
 			}
 			if !u.Refuted && (u.Fault != "" || u.ControlFailures == 0) {
 				unknown++
@@ -37,6 +40,27 @@ func (h *hunter) concludeUnconfirmed() {
 	if unknown > 0 {
 		r.Gaps = append(r.Gaps, fmt.Sprintf("failures neither confirmed nor refuted: %d", unknown))
 	}
+}
+
+// unconfirmedInOtherOrders lists the victims that are no findings.
+func (s *search) unconfirmedInOtherOrders(words narrator) (all []stress.Unconfirmed) {
+	for _, c := range s.review.Cases {
+		if c.Question.Fault != order.Fault || s.review.Confirms(c.Seen) {
+			continue
+		}
+		count := s.history.ByItself(c.Seen)
+		u := stress.Unconfirmed{
+			Refuted: c.Verdict == evidence.Refuted, Dependent: c.Dependent, Fault: order.Fault, When: words.whenAsked(c), Reason: c.Reason,
+			Package: s.pkg.ImportPath, Test: c.Seen.Test, Location: c.Seen.Failure.Location, Message: c.Seen.Failure.Message, Log: logOf(c.Seen),
+			Failures: c.Tally.With.Failures, Trials: c.Tally.With.Runs, ControlFailures: count.Failures, Controls: count.Runs,
+		}
+		if u.Refuted && !c.Dependent {
+			u.Refuted, u.Reason = false, "not often enough to put it down to the order, so it may fail by chance"
+		}
+		u.Reason = cmp.Or(u.Reason, "the hunt ended before it was repeated")
+		all = append(all, u)
+	}
+	return all
 }
 
 // failuresByMark returns the answers that have each failure, in order.
@@ -54,8 +78,12 @@ func (s *search) failuresByMark() (all [][]evidence.Answer) {
 
 // unconfirmed describes one failure, if it is to be listed.
 func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.Unconfirmed, listed bool) {
-	cases := slices.DeleteFunc(slices.Clone(s.review.Cases), func(c evidence.Case) bool { return c.Seen.Mark() != seen[0].Mark() })
-	if s.accepts(seen[0]) || slices.ContainsFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Confirmed }) {
+	cases := slices.DeleteFunc(slices.Clone(s.review.Cases), func(c evidence.Case) bool {
+		return c.Seen.Mark() != seen[0].Mark() || c.Question.Fault == order.Fault
+	})
+	// A failure that came by itself is a finding. That a fault has a part in it too may still be open.
+	natural := slices.ContainsFunc(seen, s.natural) && !slices.ContainsFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Unknown })
+	if s.accepts(seen[0]) || s.review.Confirms(seen[0]) || natural {
 		return u, false
 	}
 	// That a forced conflict fails a write is the verdict on its site.
@@ -74,12 +102,8 @@ func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.U
 	}
 	a := seen[max(0, slices.IndexFunc(seen, s.history.Counts))]
 	u = stress.Unconfirmed{Package: s.pkg.ImportPath, Test: a.Test, Location: a.Failure.Location, Message: a.Failure.Message, Log: logOf(a)}
-	for _, control := range s.history.Controls(evidence.Control(a.Test, nil)) {
-		u.Controls++
-		if control.FailedLike(*a.Failure) {
-			u.ControlFailures++
-		}
-	}
+	count := s.history.ByItself(a)
+	u.ControlFailures, u.Controls = count.Failures, count.Runs
 	if len(cases) == 0 {
 		s.describeUnfollowed(&u, a)
 		return u, true

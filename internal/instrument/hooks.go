@@ -4,7 +4,6 @@ import (
 	"embed"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -42,6 +41,7 @@ type edit struct {
 
 const (
 	beginWaitType = "func(string, time.Duration) Wait"
+	startingType  = "(string, <-chan struct{}) func()"
 	waitsLoss     = "its waits are taken for hand-written loops, which finds less"
 	pollStart     = `(?m)^func Poll%s\(ctx context\.Context, %s, condition ConditionWithContextFunc\) error \{`
 )
@@ -56,13 +56,17 @@ func pollEdit(names, parameters, limit, immediate string, optional bool) edit {
 	}
 }
 
-func ginkgoHook(pkg string) hook {
-	return hook{
-		pkg: pkg, files: []string{"failer.go"},
-		edits:    []edit{{pattern: `(?m)^func \(f \*Failer\) Fail\(.*\) \{`, replacement: "$0 flakekitFail();"}},
-		added:    fixed(strings.Replace(hookFile("ginkgo"), "PACKAGE", path.Base(pkg), 1)),
-		variable: "FlakekitFail", variableType: "func()", value: "probe.Tests().Fail",
-		loss: "faults go on while a failed spec cleans up",
+var ginkgoFailEdit = edit{pattern: `(?m)^func \(f \*Failer\) Fail\(.*\) \{`, replacement: "$0 flakekitFail();"}
+
+// startEdits call the hook's flakekitStarting as a part of a manager begins to start, and what
+// that returns when the part logs that it is ready.
+func startEdits(receiver, arguments, ready string) []edit {
+	return []edit{
+		{
+			pattern:     `(?m)^func \(` + receiver + `\) Start\(ctx context\.Context\) error \{`,
+			replacement: "$0 flakekitStarted := flakekitStarting(" + arguments + "); defer flakekitStarted();",
+		},
+		{pattern: `(?m)^\t+\S+\.Info\("` + ready + `"`, replacement: "flakekitStarted(); $0"},
 	}
 }
 
@@ -84,13 +88,63 @@ var hooks = []hook{
 			// Ginkgo refuses the flag -test.parallel.
 			{pattern: `(newTest\w+)\(\*parallel,`, replacement: "$1(flakekitParallel(*parallel),"},
 			{pattern: `(?m)^func \(c \*common\) Fail\(\) \{`, replacement: "$0 flakekitFail();"},
+			{pattern: `testRan, testOk := runTests\(`, replacement: "m.tests = flakekitArrange(m.tests); $0"},
 		},
 		added:    fixed(hookFile("testing")),
 		variable: "FlakekitTests", value: "probe.Tests()",
 		loss: "Go tests can't be told apart, and only Ginkgo specs get faults",
 	},
-	ginkgoHook("github.com/onsi/ginkgo/v2/internal"),
-	ginkgoHook("github.com/onsi/ginkgo/internal/failer"),
+	{
+		pkg: "github.com/onsi/ginkgo/v2/internal", files: []string{"failer.go", "ordering.go"},
+		edits:    []edit{ginkgoFailEdit, {pattern: `(?m)^func OrderSpecs\(`, replacement: "func flakekitOrderSpecs("}},
+		added:    fixed(hookFile("ginkgo2")),
+		variable: "FlakekitTests", variableType: "interface{ Fail(); Arrange([]string) []int }", value: "probe.Tests()",
+		loss: "faults go on while a failed spec cleans up, and the specs' order can't be changed",
+	},
+	{
+		pkg: "github.com/onsi/ginkgo/internal/failer", files: []string{"failer.go"},
+		edits:    []edit{ginkgoFailEdit},
+		added:    fixed(hookFile("ginkgo1_failer")),
+		variable: "FlakekitFail", variableType: "func()", value: "probe.Tests().Fail",
+		loss: "faults go on while a failed spec cleans up",
+	},
+	{
+		pkg: "github.com/onsi/ginkgo/internal/suite", files: []string{"suite.go"},
+		edits:    []edit{{pattern: `NewSerialIterator\(specs\.Specs\(\)\)`, replacement: "NewSerialIterator(flakekitArrange(specs.Specs()))"}},
+		added:    fixed(hookFile("ginkgo1_suite")),
+		variable: "FlakekitArrange", variableType: "func([]string) []int", value: "probe.Tests().Arrange",
+		loss: "the specs' order can't be changed",
+	},
+	{
+		pkg: "sigs.k8s.io/controller-runtime/pkg/internal/controller", files: []string{"controller.go"},
+		edits: append(startEdits(`c \*Controller\S*`, "ctx, c.Name", "Starting workers"), edit{
+			pattern:     `(?m)^(func \(c \*Controller\S*\) Reconcile\(ctx context\.Context, req \S+\)) \(_ reconcile\.Result, err error\) \{`,
+			replacement: "$1 (flakekitResult reconcile.Result, err error) { defer flakekitPass(c.Name, req, &flakekitResult, &err)();",
+		}),
+		added:    fixed(hookFile("controller")),
+		variable: "FlakekitProbe", value: "probe",
+		variableType: "interface{ Starting" + startingType + "; BeginPass(string, string) func(bool, time.Duration) time.Duration }",
+		loss:         "controllers can't be made to start late, and more causes stay unknown",
+	},
+	{
+		pkg: "sigs.k8s.io/controller-runtime/pkg/cache/internal", files: []string{"cache_reader.go", "informers.go", "informers_map.go"},
+		edits: []edit{
+			{pattern: `(?m)^func \(ip \*\w+\) Start\(ctx context\.Context\).* \{`, replacement: "$0 flakekitStarting(ctx);"},
+			{pattern: `(?m)^(func \(c \*CacheReader\) Get\(.*\)) error \{`, replacement: "$1 (flakekitErr error) { defer c.flakekitGot(key, out, &flakekitErr);"},
+			{pattern: `(?m)^func \(c \*CacheReader\) List\(.*\) error \{`, replacement: "$0 c.flakekitListed(opts);"},
+		},
+		added:    fixed(hookFile("cache")),
+		variable: "FlakekitProbe", value: "probe",
+		variableType: "interface{ Starting" + startingType + "; ReadCache(_, _, _, _, _ string) }",
+		loss:         "reads from a cache aren't seen, and more causes stay unknown",
+	},
+	{
+		pkg: "sigs.k8s.io/controller-runtime/pkg/webhook", files: []string{"server.go"},
+		edits:    startEdits(`s \*\w*Server`, "ctx", "Serving webhook server"),
+		added:    fixed(hookFile("webhook")),
+		variable: "FlakekitStarting", value: "probe.Starting",
+		loss: "a webhook server can't be made to start late",
+	},
 	{
 		pkg: "github.com/onsi/gomega/internal", files: []string{"async_assertion.go"},
 		edits: []edit{

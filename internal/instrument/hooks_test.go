@@ -13,7 +13,7 @@ import (
 func TestEditsMoveNoLine(t *testing.T) {
 	g := NewWithT(t)
 	for _, h := range hooks {
-		if strings.HasSuffix(h.pkg, "/failer") || strings.Contains(h.pkg, "testify") {
+		if strings.Contains(h.pkg, "ginkgo/internal/") || strings.Contains(h.pkg, "testify") {
 			continue // This module doesn't require them. The hunt's corpus does.
 		}
 		out, err := exec.Command("go", "list", "-f", "{{.Dir}}", h.pkg).Output()
@@ -22,6 +22,9 @@ func TestEditsMoveNoLine(t *testing.T) {
 		files, err := h.apply(dir)
 		g.Expect(err).NotTo(HaveOccurred())
 		for _, name := range h.files {
+			if files[name] == "" {
+				continue // It is another release's.
+			}
 			original, err := os.ReadFile(filepath.Join(dir, name))
 			// The one more is the directive that gives the file its true name.
 			g.Expect(strings.Count(files[name], "\n"), err).To(Equal(strings.Count(string(original), "\n")+1), name)

@@ -70,6 +70,9 @@ func Markdown(w io.Writer, r *stress.Report) error {
 		if g.Follows != "" {
 			title += ", only ever after " + literal(g.Follows)
 		}
+		if len(g.Unrecovered) > 0 {
+			title += ", where " + literal(unrecovered(g))
+		}
 		if g.Cause != "" {
 			title += ". " + literal(g.Cause)
 		}

@@ -24,7 +24,7 @@ const (
 var pageSource string
 
 var page = template.Must(template.New("report").Funcs(template.FuncMap{
-	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example,
+	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example, "unrecovered": unrecovered,
 	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText, "unconfirmedLabel": unconfirmedLabel,
 	"details": details, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
 	"class":   func(status string) string { return strings.Fields(status)[0] },

@@ -18,12 +18,18 @@ const (
 	statusUnguarded = "unguarded"
 )
 
-// findingsStatus claims a race only if timing alone broke a test, which a forced conflict doesn't show.
+// findingsStatus claims a race only if a fault broke a test by timing or order, which a forced
+// conflict doesn't show. With failures alone that came by themselves, it goes by their rates.
 func findingsStatus(findings []stress.Finding) string {
-	if slices.ContainsFunc(findings, func(f stress.Finding) bool { return !f.Forced }) {
+	switch {
+	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return !f.Forced && f.Fault != faultNone }):
 		return statusRace
+	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return f.Forced }):
+		return statusUnguarded
+	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return f.Failures < f.Trials }):
+		return statusFlaky
 	}
-	return statusUnguarded
+	return statusAlways
 }
 
 // coverage says how much of a suite's writing the hunt has judged.
@@ -47,7 +53,7 @@ func huntedConflicts(h *stress.Hunt) bool { return slices.Contains(h.Faults, "co
 
 // delayCoverage says how many of the schedules have reached all their tests.
 func delayCoverage(h *stress.Hunt) string {
-	if len(h.Faults) == 1 && huntedConflicts(h) {
+	if !slices.ContainsFunc(h.Faults, func(f string) bool { return f == "watch-lag" || strings.HasPrefix(f, "slow-") }) {
 		return ""
 	} else if len(h.Delays) == 0 {
 		return "no test has anything to delay"
@@ -143,64 +149,13 @@ func unconfirmedLabel(u stress.Unconfirmed) string {
 	return "unconfirmed"
 }
 
-// ownFailures leaves out the failures that only ever followed another.
+// ownFailures leaves out the failures that only ever followed another, or came for lack of other tests.
 func ownFailures(h *stress.Hunt) []stress.Unconfirmed {
-	return slices.DeleteFunc(slices.Clone(h.Unconfirmed), func(u stress.Unconfirmed) bool { return u.Follows != "" })
+	return slices.DeleteFunc(slices.Clone(h.Unconfirmed), func(u stress.Unconfirmed) bool { return u.Follows != "" || u.Dependent })
 }
 
 func replayCommand(r *stress.Report, f stress.Finding) string {
 	return shellescape.QuoteCommand([]string{"flakekit", "replay", r.Dir, f.ID})
-}
-
-// details are the labelled lines below a finding's first.
-func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
-	end := [][2]string{{"fix", f.Fix}, {"replay", replayCommand(r, f)}}
-	if t := f.Timing; t != nil {
-		lines = append(lines, [2]string{"cause", t.Cause})
-		if t.OperatorBug != "" {
-			lines = append(lines, [2]string{"rival", t.OperatorBug + ": this may be an operator bug"})
-		} else if len(f.Rivals) > 0 {
-			lines = append(lines, [2]string{"rival", strings.Join(f.Rivals, ", ")})
-		}
-		fails := fmt.Sprintf("%s (%d of %d with %d ms, %d of %d with no delay)", cmp.Or(f.Test, "the suite"), f.Failures, f.Trials, t.Millis, t.ControlFailures, t.Controls)
-		lines = append(lines, [2]string{"fails", fails})
-		if t.Cure != "" {
-			lines = append(lines, [2]string{"passes", t.Cure})
-		}
-		return append(lines, end...)
-	}
-	for _, caller := range f.Callers {
-		lines = append(lines, [2]string{"from", caller})
-	}
-	what, when := " wrote it between the test's read and write", "when the rival wins"
-	if f.Forced {
-		what, when = " writes it too", "under a forced conflict"
-	}
-	for _, rival := range f.Rivals {
-		lines = append(lines, [2]string{"rival", rival + what})
-	}
-	fails := fmt.Sprintf("%s (%d of %d %s)", f.Test, f.Failures, f.Trials, when)
-	if f.Location != f.Site && f.Location != "" {
-		fails += ", at " + f.Location
-	}
-	return append(append(lines, [2]string{"fails", fails}), end...)
-}
-
-func findingLabel(f stress.Finding) string {
-	if f.Forced {
-		return "UNGUARDED"
-	} else if f.Timing != nil {
-		return "TIMING"
-	}
-	return "RACE"
-}
-
-func findingText(r *stress.Report, f stress.Finding) string {
-	text := f.Site + " " + f.Summary
-	for _, line := range details(r, f) {
-		text += "\n" + line[0] + ": " + line[1]
-	}
-	return text
 }
 
 func huntHeadline(r *stress.Report) string {
@@ -233,7 +188,7 @@ func (t Terminal) hunt(r *stress.Report) {
 		fmt.Fprintf(table, "  %s\t%s\n", unconfirmedLabel(u), oneLine(unconfirmedText(u)))
 	}
 	if n := len(r.Hunt.Unconfirmed) - len(ownFailures(r.Hunt)); n > 0 {
-		fmt.Fprintf(table, "  refuted\tfailures that came only after another, in the report: %d\n", n)
+		fmt.Fprintf(table, "  refuted\tfailures that came only after another, or without the tests that they build on, in the report: %d\n", n)
 	}
 	for _, line := range abridged(missedTests(r.Hunt), terminalTrials) {
 		fmt.Fprintf(table, "  missed\t%s\n", oneLine(line))
@@ -246,6 +201,9 @@ func (t Terminal) hunt(r *stress.Report) {
 		fmt.Fprintf(t.W, "\n%s  %s\n", t.paint(statusRace, findingLabel(f)), oneLine(f.Site+" "+f.Summary))
 		for _, line := range details(r, f) {
 			t.field("      ", line[0], line[1])
+		}
+		for _, row := range timelineRows(f) {
+			fmt.Fprintf(t.W, "      %s\n", row)
 		}
 	}
 	status := suiteStatus(r)

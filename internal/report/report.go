@@ -57,6 +57,13 @@ func suiteStatus(r *stress.Report) string {
 	return status(r.Rate())
 }
 
+func unrecovered(g stress.Group) string {
+	if len(g.Unrecovered) == 0 {
+		return ""
+	}
+	return "the controller didn't recover from a fault in its write at " + strings.Join(g.Unrecovered, ", ")
+}
+
 func subject(r *stress.Report) string {
 	return cmp.Or(r.Campaign.Exec, strings.Join(r.Campaign.Packages, " "))
 }

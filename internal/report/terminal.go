@@ -130,6 +130,7 @@ func (t Terminal) group(r *stress.Report, g stress.Group) {
 	fmt.Fprintf(t.W, "%s%-3s %s  %v\n", indent, oneLine(g.ID), title, groupRate(g))
 	indent += "    "
 	t.field(indent, "cause", g.Cause)
+	t.field(indent, "suspect", unrecovered(g))
 	for _, test := range first(g.Tests, 3) {
 		t.field(indent, "test", test)
 	}

@@ -74,7 +74,7 @@ func (o *Objects) rivals(w *fault.Record) (writes []*fault.Record, unseen bool) 
 	}
 	// A delete, a forced conflict or a write with no answer can make a version that we don't see.
 	hides := func(r *fault.Record) bool {
-		return r.Verb == fault.Delete || r.Fault == fault.Force || r.Code == 0 && !r.Reads()
+		return r.Verb == fault.Delete || r.Fault == fault.Force || r.Fault == fault.ByConflict || r.Code == 0 && !r.Reads()
 	}
 	if i := slices.IndexFunc(all, hides); i >= 0 {
 		hidden := all[i].Start
@@ -100,7 +100,8 @@ func (o *Objects) ChangedFromOutside() bool {
 }
 
 // groups joins the tests that lean on each other: one uses an object that was created during
-// the other, or that the other wrote. It returns the name of each such test's group.
+// the other, or that the other wrote. It returns the name of each such test's group, and fills
+// in the tests' Named and Listed.
 func (o *Objects) groups(tests map[string]*Outcome) map[string]string {
 	parent := map[string]string{}
 	root := func(test string) string {
@@ -121,10 +122,19 @@ func (o *Objects) groups(tests map[string]*Outcome) map[string]string {
 		for _, uid := range r.Listed {
 			used = append(used, object{r.Server, uid})
 		}
-		for _, id := range used {
-			if earlier := writer[id]; own && earlier != "" && earlier != r.During {
-				first := root(earlier)
-				parent[root(r.During)], parent[first] = first, first
+		for i, id := range used {
+			earlier := writer[id]
+			if !own || earlier == "" || earlier == r.During {
+				continue
+			}
+			first := root(earlier)
+			parent[root(r.During)], parent[first] = first, first
+			list := &test.Listed
+			if i == 0 && r.Succeeded() {
+				list = &test.Named
+			}
+			if !slices.Contains(*list, earlier) {
+				*list = append(*list, earlier)
 			}
 		}
 		if named && r.Succeeded() && !r.Reads() && (own || r.Verb == fault.Create && r.Subresource == "") {

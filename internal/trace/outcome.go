@@ -26,11 +26,35 @@ type Outcome struct {
 	Cut bool `json:"cut,omitempty"`
 	// Group names the first of the tests that it shares objects with, or is empty.
 	Group string `json:"group,omitempty"`
+	// Named lists the earlier tests whose objects it asked for by name, and Listed those whose
+	// objects were in its lists or in the way of its writes.
+	Named  []string `json:"named,omitempty"`
+	Listed []string `json:"listed,omitempty"`
 
 	Holdable Holdable `json:"holdable,omitzero"`
 	// Holds are those that lasted into its time, the likeliest to have mattered first.
 	Holds  []Hold  `json:"holds,omitempty"`
 	Writes []Write `json:"writes,omitempty"`
+	// Sends are the controllers' writes in its time, and Erred says that one got its fault.WriteError.
+	Sends []Send `json:"sends,omitempty"`
+	Erred bool   `json:"erred,omitempty"`
+}
+
+// Send is a call path through which a controller has written.
+type Send struct {
+	fault.Scope
+	// Locked says that the write names a resourceVersion, and so can conflict.
+	Locked bool `json:"locked,omitempty"`
+}
+
+func (o *Outcome) addSend(r *fault.Record) {
+	if !r.IsRequest() || r.Holdable != fault.SlowController || len(r.Frames) == 0 {
+		return
+	}
+	o.Erred = o.Erred || r.Fault == fault.NoError || r.Fault != "" && Unanswered(r) && r.Refused == ""
+	if !slices.ContainsFunc(o.Sends, func(s Send) bool { return s.Scope == r.Scope() }) {
+		o.Sends = append(o.Sends, Send{r.Scope(), r.Lock != ""})
+	}
 }
 
 // Holdable says what there was to hold while a test ran.
@@ -39,6 +63,9 @@ type Holdable struct {
 	Writes     bool `json:"writes,omitempty"`
 	TestWrites bool `json:"testWrites,omitempty"`
 	Polls      bool `json:"polls,omitempty"`
+	// Starts takes in those of the start-up just before it, and Controllers says that one was a controller's.
+	Starts      bool `json:"starts,omitempty"`
+	Controllers bool `json:"controllers,omitempty"`
 }
 
 // For reports whether an order had anything to hold.
@@ -48,6 +75,8 @@ func (h Holdable) For(o fault.Order) bool {
 		return h.Events
 	case o.Hold == fault.SlowController:
 		return h.Writes
+	case o.Hold == fault.SlowStart:
+		return h.Controllers || h.Starts && !o.Second
 	case o.Second:
 		return h.Polls
 	}
@@ -60,6 +89,9 @@ func (h *Holdable) add(r *fault.Record) {
 		h.Events = true
 	case r.Holdable == fault.SlowController:
 		h.Writes = true
+	case r.Holdable == fault.SlowStart:
+		h.Starts = true
+		h.Controllers = h.Controllers || strings.HasPrefix(r.Part, fault.ControllerPart)
 	case r.Holdable == fault.SlowTest && r.Verb == "":
 		h.Polls = true
 	case r.Holdable == fault.SlowTest:
@@ -69,7 +101,7 @@ func (h *Holdable) add(r *fault.Record) {
 
 // Disturbed reports whether any fault touched the test.
 func (o *Outcome) Disturbed() bool {
-	return len(o.Holds) > 0 || slices.ContainsFunc(o.Writes, func(w Write) bool { return w.Fault != "" })
+	return len(o.Holds) > 0 || o.Erred || slices.ContainsFunc(o.Writes, func(w Write) bool { return w.Fault != "" })
 }
 
 // FailedLike reports whether the test failed, and in the same place as f.
@@ -95,6 +127,7 @@ func (r *Run) Outcomes() []Outcome {
 			failedAt[o.Test] = record.Start
 		}
 		o.Holdable.add(record)
+		o.addSend(record)
 		o.Cut = o.Cut || record.Cut && o.Failure != nil
 	}
 	// Gomega fails a test before the wait that was cut has ended, and written its record.
@@ -109,7 +142,39 @@ func (r *Run) Outcomes() []Outcome {
 	for test, o := range byTest {
 		o.Holds, o.Writes, o.Group = holds[test], writes[test], groups[test]
 	}
+	r.shareStarts(byTest)
 	return outcomes
+}
+
+// shareStarts gives the starts that come outside the tests, or in a parent, to the next test too.
+func (r *Run) shareStarts(byTest map[string]*Outcome) {
+	isLeaf := func(test string) bool { return byTest[test] != nil && !byTest[test].Frame && !byTest[test].Parent }
+	stalls := map[int]time.Duration{}
+	for _, record := range r.Records {
+		if record.What == fault.Released {
+			stalls[record.Hold] = record.Stall
+		}
+	}
+	for _, record := range r.Records {
+		if record.Holdable != fault.SlowStart || isLeaf(record.During) {
+			continue
+		}
+		next := slices.IndexFunc(r.Events, func(e gotest.Event) bool { return !e.Begins && isLeaf(e.Test.Name) && e.At.After(record.Start) })
+		if next < 0 {
+			continue
+		}
+		o := byTest[r.Events[next].Test.Name]
+		o.Holdable.add(record)
+		if record.What != fault.Held {
+			continue
+		}
+		i := slices.IndexFunc(o.Holds, func(h Hold) bool { return h.Scope == record.Scope() })
+		if i < 0 {
+			i = len(o.Holds)
+			o.Holds = append(o.Holds, Hold{Scope: record.Scope(), Sort: fault.SlowStart, Stall: stalls[record.Hold]})
+		}
+		o.Holds[i].From = o.Test
+	}
 }
 
 // shareHoldable gives what the controllers did while Go tests overlapped to each of those.
@@ -124,7 +189,7 @@ func (r *Run) shareHoldable(byTest map[string]*Outcome) {
 			began[o.Test] = record.End
 			active[o.Test] = o
 		}
-		if record.During != "" || record.Holdable == "" {
+		if record.During != "" || record.Holdable == "" || record.Holdable == fault.SlowStart {
 			continue
 		}
 		for test, o := range active {

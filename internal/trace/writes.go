@@ -19,6 +19,9 @@ const Outside = "(the API server, or another process)"
 // NoRival is the Gap of a write that has none.
 const NoRival = time.Duration(math.MaxInt64)
 
+// busyRival is how many changes it takes to make a Write Busy.
+const busyRival = 4
+
 // Write is a test's write that insists on a resourceVersion, with its retries.
 type Write struct {
 	Path     string `json:"path"`
@@ -33,6 +36,10 @@ type Write struct {
 	Beaten     bool `json:"beaten,omitempty"`
 	Retries    int  `json:"retries,omitempty"`
 	Landed     bool `json:"landed,omitempty"`
+	// Renewed says that its last retry sent a newer version than the attempt before.
+	Renewed bool `json:"renewed,omitempty"`
+	// Busy says that others changed its object several times within a second of it.
+	Busy bool `json:"busy,omitempty"`
 
 	// Rivals are the call paths through which others write its object, and Gap says how
 	// near the nearest came. One that follows the write may be only its consequence, and
@@ -48,6 +55,12 @@ type Write struct {
 // Swallowed reports whether a conflict kept w from landing, with no loop around it to find
 // that it was no longer needed. If its test passes, a later one may fail for it.
 func (w Write) Swallowed() bool { return w.Conflicted && !w.Landed && !w.Looped }
+
+// Exhausted reports whether w was retried with new versions, and lost every time.
+func (w Write) Exhausted() bool { return w.Renewed && !w.Landed }
+
+// Unanswered reports whether the sender of a request got an error, whatever the server did.
+func Unanswered(r *fault.Record) bool { return !r.Succeeded() || r.Fault == fault.ByLostResponse }
 
 // Lost returns the last write that a conflict kept from landing, if the test then failed.
 // direct says that the failure is that very error.
@@ -80,7 +93,7 @@ func (o *Objects) writesByTest(failedAt map[string]time.Time) map[string][]Write
 		test, path string
 		n          int
 	}
-	byTest, index := map[string][]Write{}, map[occurrence]int{}
+	byTest, index, locks := map[string][]Write{}, map[occurrence]int{}, map[occurrence]string{}
 	for _, r := range testWrites {
 		if at, failed := failedAt[r.During]; r.Lock == "" || len(r.Frames) == 0 || failed && r.Start.After(at) {
 			continue
@@ -100,7 +113,9 @@ func (o *Objects) writesByTest(failedAt map[string]time.Time) map[string][]Write
 		w := &byTest[r.During][i]
 		if retry {
 			w.Retries++
+			w.Renewed = r.Lock != locks[key]
 		}
+		locks[key] = r.Lock
 		w.Landed = r.Succeeded()
 		if r.Code == http.StatusConflict && !w.Conflicted {
 			w.Conflicted, w.Beaten = true, r.Fault != fault.Force && o.beaten(r)
@@ -116,7 +131,11 @@ func (o *Objects) findRivals(w *Write, r *fault.Record, testWrites []*fault.Reco
 		w.Rivals, w.Gap = []string{Outside}, time.Hour
 	}
 	var before *fault.Record
+	near := 0
 	for _, rival := range rivals {
+		if rival.Succeeded() && r.Start.Sub(rival.Start).Abs() < time.Second {
+			near++
+		}
 		if !slices.Contains(w.Rivals, rival.Path()) {
 			w.Rivals = append(w.Rivals, rival.Path())
 		}
@@ -127,6 +146,7 @@ func (o *Objects) findRivals(w *Write, r *fault.Record, testWrites []*fault.Reco
 			w.Gap = min(w.Gap, time.Hour+rival.Start.Sub(r.End))
 		}
 	}
+	w.Busy = near >= busyRival
 	w.Since = r.During
 	if before == nil {
 		return

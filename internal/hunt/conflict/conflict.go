@@ -2,7 +2,8 @@
 //
 // Each call path through which a test writes with a resourceVersion gets two questions. Does
 // it cope with a conflict? And can it really lose? For the second, the rival's writes are
-// held until the test has read, and the test's write until the rival has written.
+// held until the test has read, and the test's write until the rival has written. One that
+// copes, beside a busy rival, gets a third: can it lose every attempt?
 package conflict
 
 import (
@@ -30,6 +31,8 @@ const (
 type Strategy struct {
 	// Strict makes a finding of every write that can't cope, even with no rival.
 	Strict bool
+	// MaxDelay is the stall that the attempts of one retried write may share.
+	MaxDelay time.Duration
 	// Ignored returns the reason for which the user has accepted a call path, or "".
 	Ignored func(path string) string
 	// Site returns the line that a call path is put down to.
@@ -47,6 +50,8 @@ type path struct {
 	alwaysRefused bool
 	// lost is a failure on a 409 that nobody forced.
 	lost *evidence.Answer
+	// busy is set if its rival has been seen to write often, and exhausted if that has beaten all its retries.
+	busy, exhausted bool
 }
 
 // Review implements evidence.Strategy.
@@ -110,6 +115,8 @@ func findPaths(h *evidence.History) (paths []*path) {
 				if a.Trial.First && (!w.Conflicted || w.Landed || a.Failure != nil) {
 					p.alwaysRefused = false
 				}
+				p.busy = p.busy || w.Busy
+				p.exhausted = p.exhausted || w.Exhausted() && direct && lost == &a.Writes[i]
 				p.consider(w, a, direct && lost == &a.Writes[i] && w.Fault != fault.Force)
 			}
 		}
@@ -147,10 +154,13 @@ const (
 	forceOnly    way = iota
 	holdingRival     // and the write, and then by force
 	holdingWrite     // and then by force
+	outrunning       // at every attempt
 )
 
 func wayOf(q evidence.Question, target fault.Target) way {
 	switch {
+	case target.Outrun > 0:
+		return outrunning
 	case target.Races == 0:
 		return forceOnly
 	case q.Orders[q.Test].Hold != "":
@@ -188,7 +198,8 @@ func (p *path) question(h *evidence.History, how way, force bool) evidence.Quest
 }
 
 // Aim returns the orders that let a rival beat a write, or else force a conflict on it, in
-// the ways to try them. The history's only trial has the write, in that test.
+// the ways to try them. The history's only trial has the write, in that test. If the target
+// has an Outrun, they keep it.
 func Aim(h *evidence.History, test string, target fault.Target) (ways []map[string]fault.Order) {
 	for _, a := range h.Of(test) {
 		for _, w := range a.Writes {
@@ -197,7 +208,11 @@ func Aim(h *evidence.History, test string, target fault.Target) (ways []map[stri
 			}
 			p := &path{Write: w, in: a, rivals: w.Rivals}
 			for _, how := range []way{holdingRival, holdingRival, holdingWrite} {
-				ways = append(ways, p.question(h, how, true).Orders)
+				q := p.question(h, how, true)
+				if target.Outrun > 0 {
+					q = p.outrunQuestion(target.Outrun)
+				}
+				ways = append(ways, q.Orders)
 			}
 		}
 	}

@@ -14,6 +14,8 @@ const (
 	mostMisses = 3
 	// leastRaces is how often a rival gets its chance before a path is called unguarded.
 	leastRaces = 3
+
+	retries = "it retries after a conflict"
 )
 
 // ruling is the verdict on a path, or the questions that it still takes.
@@ -44,11 +46,24 @@ func (s Strategy) rule(h *evidence.History, p *path) ruling {
 		return ruling{verdict: stress.SiteSound, reason: "it gets a conflict in every run, and its test expects that"}
 	}
 	var r ruling
-	attempts := p.attempts(h)
-	if slices.ContainsFunc(attempts, func(a attempt) bool { return a.blamed != nil }) {
+	var attempts, outruns []attempt
+	for _, a := range p.attempts(h) {
+		if a.way == outrunning {
+			outruns = append(outruns, a)
+		} else {
+			attempts = append(attempts, a)
+		}
+	}
+	switch {
+	case p.exhausted:
+		r = s.ruleOnRetries(h, p, outruns)
+	case slices.ContainsFunc(attempts, func(a attempt) bool { return a.blamed != nil }):
 		r = s.ruleOnFailure(h, p, attempts)
-	} else {
+	default:
 		r = s.ruleWithoutFailure(h, p, attempts)
+		if r.reason == retries && p.busy {
+			r = s.ruleOnRetries(h, p, outruns)
+		}
 	}
 	if p.lost != nil && r.verdict != stress.SiteRacy && r.verdict != stress.SiteUndecided {
 		r.verdict = stress.SiteUndecided
@@ -71,7 +86,7 @@ func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []at
 			inVain++
 			missed = "its test fails without any fault too, or at another write"
 		case a.conflicted() && a.write.Landed:
-			return ruling{verdict: stress.SiteSound, reason: "it retries after a conflict"}
+			return ruling{verdict: stress.SiteSound, reason: retries}
 		case a.conflicted() && a.write.Swallowed() && a.Trial.Part != nil:
 			whole = true // An error that is swallowed may show only in a test outside the part.
 		case a.conflicted():

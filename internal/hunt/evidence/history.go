@@ -3,6 +3,7 @@ package evidence
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/flakekit/flakekit/internal/gotest"
 )
@@ -44,6 +45,11 @@ func (h *History) Add(t *Trial) {
 	}
 	number := len(h.Trials)
 	h.Trials = append(h.Trials, t)
+	if t.Sequence() != nil {
+		h.failures = append(h.failures, nil)
+		h.asks[t.Asked[0].key()] = append(h.asks[t.Asked[0].key()], ask{t.Asked[0], number})
+		return
+	}
 	var failures []Answer
 	for place := range t.Outcomes {
 		a := Answer{&t.Outcomes[place], t, number, place}
@@ -64,7 +70,8 @@ func (h *History) Add(t *Trial) {
 	}
 	h.failures = append(h.failures, failures)
 	for _, q := range t.Asked {
-		h.asks[q.key()] = append(h.asks[q.key()], ask{q, number})
+		key := q.key()
+		h.asks[key] = append(h.asks[key], ask{q, number})
 		h.askedOf[q.Test] = append(h.askedOf[q.Test], ask{q, number})
 		_, ran := h.answerIn(number, q.Test)
 		if blocker, found := h.blocker(number, q.Test); found {
@@ -98,8 +105,56 @@ func (h *History) brokenByPart(a Answer) bool {
 // Tests returns every test that has run, in the order of running.
 func (h *History) Tests() []string { return h.tests }
 
+// AnswersIn returns all of one trial's, in order.
+func (h *History) AnswersIn(number int) (answers []Answer) {
+	t := h.Trials[number]
+	for place := range t.Outcomes {
+		answers = append(answers, Answer{&t.Outcomes[place], t, number, place})
+	}
+	return answers
+}
+
+// TrialsOf returns the numbers of the trials that a question has been part of.
+func (h *History) TrialsOf(q Question) (numbers []int) {
+	for _, asked := range h.asks[q.key()] {
+		numbers = append(numbers, asked.number)
+	}
+	return numbers
+}
+
+// ByItself counts a's failure in its test's controls.
+func (h *History) ByItself(a Answer) (c Count) {
+	for _, control := range h.Controls(Control(a.Test, nil)) {
+		c.add(control.FailedLike(*a.Failure))
+	}
+	return c
+}
+
+// StartUp returns the frames and parents whose own code runs just before a test, and no other.
+func (h *History) StartUp(test string) (around []string) {
+	leaves := slices.DeleteFunc(slices.Clone(h.tests), func(other string) bool { return h.answers[other][0].Frame || h.answers[other][0].Parent })
+	isFirst := func(of func(leaf string) bool) bool {
+		i := slices.IndexFunc(leaves, of)
+		return i >= 0 && leaves[i] == test
+	}
+	if isFirst(func(string) bool { return true }) {
+		around = append(around, "")
+	}
+	for _, other := range h.tests {
+		a := h.answers[other][0]
+		hosts := a.Frame && other != "" && isFirst(func(leaf string) bool { return h.answers[leaf][0].Spec })
+		if hosts || a.Parent && isFirst(func(leaf string) bool { return strings.HasPrefix(leaf, other+"/") }) {
+			around = append(around, other)
+		}
+	}
+	return around
+}
+
 func (h *History) answerIn(number int, test string) (Answer, bool) {
 	answers := h.answers[test]
+	if h.Trials[number].Sequence() != nil {
+		answers = slices.DeleteFunc(h.AnswersIn(number), func(a Answer) bool { return a.Test != test })
+	}
 	i, found := slices.BinarySearchFunc(answers, number, func(a Answer, number int) int { return a.Number - number })
 	if !found {
 		return Answer{}, false
@@ -170,7 +225,8 @@ func (h *History) Of(test string) []Answer {
 	return slices.DeleteFunc(slices.Clone(h.answers[test]), func(a Answer) bool { return !h.Counts(a) })
 }
 
-// Failures returns every answer that has a failure, in order, those that don't count too.
+// Failures returns every answer that has a failure, in order, those that don't count too. It
+// leaves out the trials that had a Sequence.
 func (h *History) Failures() []Answer { return slices.Concat(h.failures...) }
 
 // Answers returns those to a question that count.

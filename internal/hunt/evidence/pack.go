@@ -15,17 +15,22 @@ import (
 // are found or narrowed later would need as many runs again. In a hurry, time is what must be
 // saved, and any question starts a run.
 func (h *History) Pack(wanted, running []Question, hurry bool) []Question {
-	stage, underWay := Confirm, map[string]int{}
+	stage, underWay, narrowing := Confirm, map[string]int{}, false
 	for _, q := range running {
-		stage = min(stage, q.Stage)
 		underWay[q.errand()]++
+		if q.Sequence == nil {
+			stage = min(stage, q.Stage)
+			narrowing = narrowing || q.Stage == Narrow
+		}
 	}
-	narrowing := slices.ContainsFunc(running, func(q Question) bool { return q.Stage == Narrow })
 	var open []Question
 	for _, q := range wanted {
 		if errand := q.errand(); underWay[errand] > 0 {
 			underWay[errand]--
 			continue
+		}
+		if q.Sequence != nil { // It can't ride along, so it would save no run by waiting.
+			return []Question{q}
 		}
 		stage = min(stage, q.Stage)
 		open = append(open, q)
@@ -130,7 +135,7 @@ func (h *History) threatens(risky, q Question) bool {
 // NeedsWhole reports whether a question can be answered only by a run of the whole suite.
 func (h *History) NeedsWhole(q Question) bool {
 	for test := range q.Orders {
-		if h.needWhole[test] || len(h.answers[test]) == 0 || h.answers[test][0].Frame {
+		if h.needWhole[test] || test == q.Test && (len(h.answers[test]) == 0 || h.answers[test][0].Frame) {
 			return true
 		}
 	}
@@ -145,7 +150,7 @@ func (h *History) Part(questions []Question) []string {
 			return nil
 		}
 		for test := range q.Orders {
-			needed[test] = true
+			needed[test] = test != ""
 			for _, group := range h.groups[test] {
 				groups[group] = true
 			}

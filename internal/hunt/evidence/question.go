@@ -30,6 +30,16 @@ type Review struct {
 	Reaches   []Reach
 }
 
+// Confirms reports whether a's failure is a finding.
+func (r *Review) Confirms(a Answer) bool {
+	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == Confirmed && c.Seen.Mark() == a.Mark() })
+}
+
+// Follows reports whether a's failure is still being followed.
+func (r *Review) Follows(a Answer) bool {
+	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == Unknown && c.Reason == "" && c.Seen.Mark() == a.Mark() })
+}
+
 // Stage says when a question is worth a run of its own. See History.Pack.
 type Stage int
 
@@ -53,6 +63,9 @@ type Question struct {
 	Risky bool `json:"risky,omitempty"`
 	// Whole asks for a run of the whole suite.
 	Whole bool `json:"whole,omitempty"`
+	// Sequence is as in fault.Plan. A question that has one takes a run of its own, whose
+	// outcomes answer no other.
+	Sequence []string `json:"sequence,omitempty"`
 }
 
 // Control returns the question whether a test fails when it and those others are left alone.
@@ -73,6 +86,9 @@ func (q Question) key() string {
 		order.Patient = false
 		key = fmt.Appendf(key, " %q %v", test, order)
 	}
+	for _, test := range q.Sequence {
+		key = strconv.AppendQuote(key, test)
+	}
 	return string(key)
 }
 
@@ -87,6 +103,16 @@ type Trial struct {
 	Part     []string        `json:"part,omitempty"`
 	Asked    []Question      `json:"asked,omitempty"`
 	Outcomes []trace.Outcome `json:"outcomes"`
+	// Events complete its trace, for a diagnosis. No strategy reads them.
+	Events []gotest.Event `json:"events,omitempty"`
+}
+
+// Sequence returns the order that its tests were put in, or nil if they ran in their own.
+func (t *Trial) Sequence() []string {
+	if len(t.Asked) == 0 {
+		return nil
+	}
+	return t.Asked[0].Sequence
 }
 
 // Answer is one test's outcome in one trial.
@@ -118,6 +144,12 @@ type Case struct {
 	// Natural that one did so only when it hadn't been helped to.
 	Path            string
 	Forced, Natural bool
+	// Polluter is the test that must come first, for a failure that the order decides. Dependent
+	// says that the test failed for lack of those before it.
+	Polluter  string
+	Dependent bool
+	// Passes holds answers to compare the proof with, if the controls aren't those.
+	Passes []Answer
 }
 
 // Mark is what makes two failures the same: the test and the line.
@@ -139,11 +171,11 @@ type Site struct {
 	Lost *Mark
 }
 
-// Reach says whether one schedule has reached one test.
+// Reach says whether a fault, or one schedule of it, has reached one test.
 type Reach struct {
-	Test  string
-	Order fault.Order
-	// Applies is false if the test has nothing for the schedule to hold.
+	Test, Fault string
+	Order       fault.Order // of the schedule
+	// Applies is false if the test has nothing for the fault to act on.
 	Applies, Reached bool
 	// Reason says why one that applies will not be reached.
 	Reason string

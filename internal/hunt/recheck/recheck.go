@@ -21,7 +21,7 @@ type Strategy struct{}
 func (Strategy) Review(h *evidence.History, r *evidence.Review) {
 	for _, a := range h.Failures() {
 		asked, _ := h.Asked(a)
-		raced := asked.Orders[a.Test].Targets != nil && (len(a.Holds) > 0 || slices.ContainsFunc(a.Writes, func(w trace.Write) bool { return w.Fault == fault.Race }))
+		raced := asked.Orders[a.Test].Targets != nil && (len(a.Holds) > 0 || slices.ContainsFunc(a.Writes, func(w trace.Write) bool { return w.Fault == fault.Race || w.Fault == fault.Outrun }))
 		cut := a.Cut && !a.Disturbed()
 		taken := slices.ContainsFunc(r.Cases, func(c evidence.Case) bool { return c.Seen.Mark() == a.Mark() })
 		if taken || !raced && !cut || !h.Counts(a) {

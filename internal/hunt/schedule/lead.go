@@ -30,7 +30,7 @@ func (s Strategy) followFailures(h *evidence.History, r *evidence.Review) {
 		known := slices.ContainsFunc(leads[a.Mark()], func(other lead) bool {
 			return other.order.Hold == l.order.Hold && other.order.Second == l.order.Second && (other.own || !l.own)
 		})
-		if !found || known || !h.Counts(a) || s.Ignored(a) || confirmed(r, a) || open(r, a) {
+		if !found || known || !h.Counts(a) || s.Ignored(a) || r.Confirms(a) || r.Follows(a) {
 			continue
 		}
 		if leads[a.Mark()] == nil {
@@ -94,7 +94,11 @@ func (s Strategy) likeliestFirst(leads []lead) []lead {
 		leads[i].doubted = bySort[fault.SlowTest] > 0 && len(bySort) > 1
 	}
 	// A schedule is likelier if both of its sort failed, and more so if its opposite passed.
+	// A late start holds up all that follows it, so it comes last: it would hide a plainer cause.
 	likelihood := func(l lead) int {
+		if l.order.Hold == fault.SlowStart {
+			return 0
+		}
 		if incurable(l) {
 			return bySort[l.order.Hold]
 		}
@@ -102,53 +106,6 @@ func (s Strategy) likeliestFirst(leads []lead) []lead {
 	}
 	slices.SortStableFunc(leads, func(a, b lead) int { return likelihood(b) - likelihood(a) })
 	return leads
-}
-
-func failsInEveryControl(h *evidence.History, seen evidence.Answer) bool {
-	return h.AlwaysFails(seen.Test) && !slices.ContainsFunc(h.Of(seen.Test), func(a evidence.Answer) bool {
-		return a.Trial.First && !a.FailedLike(*seen.Failure)
-	})
-}
-
-// failsMostly reports whether a failure has come in more than half of its test's controls.
-func failsMostly(h *evidence.History, seen evidence.Answer) bool {
-	controls := h.Controls(evidence.Control(seen.Test, nil))
-	failures := slices.DeleteFunc(slices.Clone(controls), func(a evidence.Answer) bool { return !a.FailedLike(*seen.Failure) })
-	return 2*len(failures) > len(controls)
-}
-
-// enoughControls is how many it takes to say that a test mostly fails, unless it always has.
-const enoughControls = 6
-
-func lackingControls(h *evidence.History, seen evidence.Answer) int {
-	control := evidence.Control(seen.Test, nil)
-	if failsInEveryControl(h, seen) || h.Stuck(control) != "" {
-		return 0
-	}
-	return max(0, enoughControls-max(len(h.Controls(control)), len(h.Answers(control))))
-}
-
-// cure returns the schedule under which the test has passed most surely, of those that slow
-// the other side of the race. It is nil if there is none.
-func (s Strategy) cure(l lead) (cure *fault.Order) {
-	failures := map[string]int{}
-	var candidates []fault.Order
-	for _, order := range s.schedules() {
-		opposite := (order.Hold == fault.SlowTest) != (l.order.Hold == fault.SlowTest)
-		for _, a := range l.history.Answers(screenOf(l.seen.Test, order)) {
-			if a.Failure != nil {
-				failures[order.Hold]++
-			} else if opposite && len(a.Holds) > 0 {
-				candidates = append(candidates, order)
-			}
-		}
-	}
-	for _, order := range candidates {
-		if cure == nil || failures[order.Hold] < failures[cure.Hold] {
-			cure = &order
-		}
-	}
-	return cure
 }
 
 // follow asks for one lead at a time, until one is confirmed: the most promising of those that are open.
@@ -232,21 +189,6 @@ func (l lead) checkRepeating(c *evidence.Case, r *evidence.Review) {
 	}
 }
 
-// againstCure weighs a lead's schedule against its cure, and returns the question for the
-// cure. There is no narrowing, since anything seems to fail a test that mostly fails anyway.
-func (s Strategy) againstCure(l lead) (c evidence.Case, without evidence.Question) {
-	cure := s.cure(l)
-	if cure == nil {
-		return c, without
-	}
-	without = question(*cure, []string{l.seen.Test}, nil)
-	without.Risky = false
-	l.doubted = false // Such a test fails under most schedules.
-	c = l.weigh(l.question([]string{l.seen.Test}, nil), l.history.Answers(without))
-	c.Cure = cure
-	return c, without
-}
-
 // question returns the one that holds those things, or all if there are none, during those tests.
 func question(order fault.Order, tests []string, only []fault.Scope) evidence.Question {
 	// Things keep the order of release that they had when the test failed.
@@ -265,7 +207,9 @@ func question(order fault.Order, tests []string, only []fault.Scope) evidence.Qu
 }
 
 func (l lead) question(tests []string, only []fault.Scope) evidence.Question {
-	return question(l.order, tests, only)
+	q := question(l.order, tests, only)
+	addStartUp(l.history, q, tests[0])
+	return q
 }
 
 // impatient returns q for an answer that needn't sit out a hopeless wait.

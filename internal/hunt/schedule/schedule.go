@@ -1,5 +1,5 @@
 // Package schedule is the strategy that finds tests which fail when something comes late:
-// a watch event, a controller's write, or the test itself.
+// a watch event, a controller's write, the start of a manager's part, or the test itself.
 //
 // It screens each test under schedules that hold everything of one sort. A failure is then
 // narrowed to the fewest held things that bring it back, and confirmed against controls.
@@ -14,7 +14,7 @@ import (
 )
 
 // Faults are those that this strategy knows. The slowest comes first, so that its runs start first.
-var Faults = []string{fault.SlowTest, fault.LagWatch, fault.SlowController}
+var Faults = []string{fault.SlowTest, fault.LagWatch, fault.SlowController, fault.SlowStart}
 
 // Strategy hunts with those of the Faults that are chosen.
 type Strategy struct {
@@ -41,9 +41,23 @@ func (s Strategy) schedules() (orders []fault.Order) {
 	return orders
 }
 
-func screenOf(test string, order fault.Order) evidence.Question {
+func screenOf(h *evidence.History, test string, order fault.Order) evidence.Question {
 	order.Inherits = true
-	return evidence.Question{Fault: order.Hold, Stage: evidence.Screen, Test: test, Orders: map[string]fault.Order{test: order}}
+	q := evidence.Question{Fault: order.Hold, Stage: evidence.Screen, Test: test, Orders: map[string]fault.Order{test: order}}
+	addStartUp(h, q, test)
+	return q
+}
+
+// addStartUp extends a test's order to the code before it, where most suites start their manager.
+func addStartUp(h *evidence.History, q evidence.Question, test string) {
+	order := q.Orders[test]
+	if order.Hold != fault.SlowStart {
+		return
+	}
+	order.Inherits = true
+	for _, around := range h.StartUp(test) {
+		q.Orders[around], q.Orders[test] = order, order
+	}
 }
 
 // screen asks each test under one schedule, and says how far that has got. A test that seems
@@ -56,12 +70,12 @@ func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
 		if len(answers) > 0 && answers[0].Frame {
 			continue
 		}
-		q := screenOf(test, order)
-		reach := evidence.Reach{Test: test, Order: order, Applies: applies(answers, order)}
+		q := screenOf(h, test, order)
+		reach := evidence.Reach{Test: test, Fault: order.Hold, Order: order, Applies: applies(answers, order)}
 		tried := h.Answers(q)
 		for _, a := range tried {
 			switch {
-			case a.Cut && !confirmed(r, a):
+			case a.Cut && !r.Confirms(a):
 				// The wait might yet have succeeded, and what follows it is still to be seen.
 				patient := q.Orders[test]
 				patient.Patient = true
@@ -75,14 +89,14 @@ func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
 		reach.Applies = reach.Applies || reach.Reached
 		switch {
 		case reach.Reached:
-		case !reach.Applies && h.TimesAsked(q) == 0:
+		case !reach.Applies && h.TimesAsked(q) == 0 && order.Hold != fault.SlowStart:
 			optional = append(optional, q)
 		case !reach.Applies:
 		case h.Stuck(q) != "":
 			reach.Reason = h.Stuck(q)
 		case len(tried) >= mostScreens:
 			reach.Reason = "it ended before anything was held"
-		case len(tried) > 0 && tried[len(tried)-1].Cut && open(r, tried[len(tried)-1]):
+		case len(tried) > 0 && tried[len(tried)-1].Cut && r.Follows(tried[len(tried)-1]):
 		default:
 			needed = true
 			if h.TimesAsked(q) > 1 {
@@ -104,16 +118,5 @@ const mostScreens = 3
 func applies(answers []evidence.Answer, order fault.Order) bool {
 	return slices.ContainsFunc(answers, func(a evidence.Answer) bool {
 		return (a.Trial.First || !answers[0].Trial.First) && a.Holdable.For(order)
-	})
-}
-
-func confirmed(r *evidence.Review, a evidence.Answer) bool {
-	return slices.ContainsFunc(r.Cases, func(c evidence.Case) bool { return c.Verdict == evidence.Confirmed && c.Seen.Mark() == a.Mark() })
-}
-
-// open reports whether a's failure is still being followed.
-func open(r *evidence.Review, a evidence.Answer) bool {
-	return slices.ContainsFunc(r.Cases, func(c evidence.Case) bool {
-		return c.Verdict == evidence.Unknown && c.Reason == "" && c.Seen.Mark() == a.Mark()
 	})
 }

@@ -69,6 +69,19 @@ func scheduler() {
 	}
 }
 
+// heartbeat writes a ConfigMap without a pause, until stop is called.
+func heartbeat(name string) (stop func()) {
+	beating, stop := context.WithCancel(ctx)
+	go func() {
+		for beating.Err() == nil {
+			cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+			_ = k8s.Patch(ctx, cm, client.RawPatch("application/merge-patch+json", []byte(`{"data":{"seen":"`+time.Now().String()+`"}}`))) // rival: heartbeat
+			time.Sleep(10 * time.Millisecond)
+		}
+	}()
+	return stop
+}
+
 func TestMain(m *testing.M) {
 	// A lock stands in for a fixed port.
 	if path := os.Getenv("PORT"); path != "" && syscall.Flock(must(syscall.Open(path, syscall.O_RDONLY, 0)), syscall.LOCK_EX|syscall.LOCK_NB) != nil {

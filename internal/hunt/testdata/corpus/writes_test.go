@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
@@ -84,6 +85,26 @@ func TestRetry(t *testing.T) {
 	check(t, cm, retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		return k8s.Update(ctx, changed(refetch(cm))) // want: sound
 	}))
+}
+
+func TestRetryRunsOut(t *testing.T) {
+	cm := create(k8s, "busy", "busy")
+	defer heartbeat(cm.Name)()
+	for range 4 {
+		waitUntilSeen(cm)
+		must(0, k8s.Patch(ctx, cm, client.RawPatch("application/merge-patch+json", []byte(`{"data":{"seen":null}}`))))
+	}
+	check(t, cm, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		return k8s.Update(ctx, changed(refetch(cm))) // want: race with a retry that runs out; heartbeat
+	}))
+}
+
+func TestExpectInsideEventually(t *testing.T) {
+	g, cm := gomega.NewWithT(t), create(k8s, "outer-expect", "managed")
+	defer waitUntilSeen(cm)
+	g.Eventually(func(gomega.Gomega) {
+		g.Expect(k8s.Update(ctx, changed(refetch(cm)))).To(gomega.Succeed()) // want: race with a retry that can't succeed; reconciler
+	}).Should(gomega.Succeed())
 }
 
 func TestExpectsItsConflict(t *testing.T) {

@@ -23,7 +23,17 @@ var _ = ginkgo.Describe("a v1 spec", func() {
 	ginkgo.It("reads the cache too soon", func() {
 		must(0, live.Create(ctx, secret("v1")))
 		if time.Sleep(hope); !has(cached, secret("v1")) {
-			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; read a cache that was behind
+			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; stale-read
 		}
 	})
+})
+
+var _ = ginkgo.Describe("a v1 fake", func() {
+	var filled bool
+	ginkgo.It("is empty", func() {
+		if filled {
+			ginkgo.Fail("it isn't") // cause: test-order test
+		}
+	})
+	ginkgo.It("is filled", func() { filled = true }) // change: a v1 fake is empty
 })

@@ -105,7 +105,7 @@ func start(t *testing.T, data map[string]string) (*WithT, *corev1.ConfigMap, fun
 
 func TestReportedPhaseIsMissed(t *testing.T) {
 	g, _, data := start(t, map[string]string{"phased": "yes"})
-	g.Eventually(data).Should(And(HaveKey("started"), Not(HaveKey("finished")))) // want: slow-test [] [patches]; waits for a state that passes
+	g.Eventually(data).Should(And(HaveKey("started"), Not(HaveKey("finished")))) // want: slow-test [] [patches]; missed-state
 }
 
 func TestReportedPhaseLeavesAMark(t *testing.T) {
@@ -116,7 +116,7 @@ func TestReportedPhaseLeavesAMark(t *testing.T) {
 func TestReportedFinalizerIsLost(t *testing.T) {
 	g, cm, data := start(t, map[string]string{"guarded": "yes"})
 	g.Eventually(data).Should(And(HaveKey("by-quick"), HaveKey("by-slow")))
-	g.Expect(cm.Finalizers).To(HaveLen(2)) // want: slow-controller [ConfigMap] [patches] | watch-lag [ConfigMap] [patches]
+	g.Expect(cm.Finalizers).To(HaveLen(2)) // want: slow-controller [ConfigMap] [patches]; lost-update | watch-lag [ConfigMap] [patches]; lost-update
 }
 
 func TestReportedFinalizersAreLocked(t *testing.T) {
@@ -134,7 +134,7 @@ func servers(g *WithT, cm *corev1.ConfigMap) []string {
 
 func TestReportedCreateIsRepeated(t *testing.T) {
 	g, cm, _ := start(t, map[string]string{"server": "anonymous"})
-	g.Expect(servers(g, cm)).To(HaveLen(1)) // want: watch-lag [ConfigMap] [patches]
+	g.Expect(servers(g, cm)).To(HaveLen(1)) // want: watch-lag [ConfigMap] [patches]; repeated-action
 }
 
 func TestReportedCreateGoesByName(t *testing.T) {
@@ -153,7 +153,7 @@ func secondGeneration(t *testing.T) (*WithT, func() map[string]string) {
 func TestReportedStatusIsOld(t *testing.T) {
 	g, data := secondGeneration(t)
 	g.Eventually(data).Should(HaveKey("ready"))
-	g.Expect(data()).To(HaveKeyWithValue("observed", "2")) // want: slow-controller [ConfigMap] [patches] | watch-lag [ConfigMap] [patches] | watch-lag [ConfigMap] []
+	g.Expect(data()).To(HaveKeyWithValue("observed", "2")) // want: slow-controller [ConfigMap] [patches]; early-assertion | watch-lag [ConfigMap] [patches]; early-assertion
 }
 
 func TestReportedStatusIsAwaited(t *testing.T) {

@@ -1,7 +1,7 @@
 //go:build corpus
 
 // Each line that a delay should fail is marked with the fault, the kinds that it
-// should be narrowed to, the rival, and words of the cause. Where
+// should be narrowed to, the rival, and the cause. Where
 // several faults can fail it, a bar comes between them. No other line may be found.
 package timing
 
@@ -22,7 +22,7 @@ func TestReadsTheCacheTooSoon(t *testing.T) {
 	cm := ask("too-soon", "")
 	time.Sleep(hope)
 	if sawIt = has(cached, cm); !sawIt {
-		t.Fatal("not in the cache") // want: watch-lag [ConfigMap] []; read a cache that was behind
+		t.Fatal("not in the cache") // want: watch-lag [ConfigMap] []; stale-read
 	}
 }
 
@@ -43,19 +43,19 @@ func assertsBeforeTheStatus(t *testing.T, await waiter) (done bool) {
 
 func TestAssertsAfterGomega(t *testing.T) {
 	if !assertsBeforeTheStatus(t, withGomega) {
-		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap
+		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; early-assertion
 	}
 }
 
 func TestAssertsAfterWait(t *testing.T) {
 	if !assertsBeforeTheStatus(t, withOldWait) {
-		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap
+		t.Fatal("not done") // want: slow-controller [ConfigMap] [reports]; early-assertion
 	}
 }
 
 func TestAssertsAfterTestify(t *testing.T) {
 	if !assertsBeforeTheStatus(t, withTestifyCollect) {
-		t.Fail() // silent: slow-controller [ConfigMap] [reports]; before the controller's update of ConfigMap
+		t.Fail() // silent: slow-controller [ConfigMap] [reports]; early-assertion
 	}
 }
 
@@ -64,7 +64,7 @@ func TestSleepsForTheController(t *testing.T) {
 	defer finish(t, cm)
 	time.Sleep(hope)
 	if !has(live, secret(cm.Name)) {
-		t.Fatal("no Secret") // want: slow-controller [Secret] [creates]; before the controller's create of Secret sleeps | watch-lag [ConfigMap] []
+		t.Fatal("no Secret") // want: slow-controller [Secret] [creates]; early-assertion | watch-lag [ConfigMap] [creates]; early-assertion
 	}
 }
 
@@ -72,14 +72,14 @@ func TestHopesToBeFirst(t *testing.T) {
 	cm := ask("first-come", "check") // the pause
 	must(0, live.Create(ctx, secret(cm.Name)))
 	if finish(t, cm); result(cm) != "done" {
-		t.Fatal("the controller missed the Secret") // want: slow-test [ConfigMap] [reports]; relies on getting there first
+		t.Fatal("the controller missed the Secret") // want: slow-test [ConfigMap] [reports]; missed-state
 	}
 }
 
 func TestControllerCountsFromItsCache(t *testing.T) {
 	finish(t, ask("replica", "replica"))
 	if n := len(replicas(live)); n != 1 {
-		t.Fatal(n, "replicas") // want: watch-lag [Secret] [replicates]; the controller acted again
+		t.Fatal(n, "replicas") // want: watch-lag [Secret] [replicates]; repeated-action
 	}
 }
 
@@ -159,13 +159,13 @@ var _ = ginkgo.Describe("in order", ginkgo.Ordered, func() {
 	ginkgo.It("reads one", func() {
 		must(0, live.Create(ctx, secret("one")))
 		if time.Sleep(hope); !has(cached, secret("one")) {
-			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; read a cache that was behind
+			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; stale-read
 		}
 	})
 	ginkgo.It("reads another", func() {
 		must(0, live.Create(ctx, secret("another")))
 		if time.Sleep(hope); !has(cached, secret("another")) {
-			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; read a cache that was behind
+			ginkgo.Fail("not in the cache") // want: watch-lag [Secret] []; stale-read
 		}
 	})
 })

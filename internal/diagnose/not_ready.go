@@ -1,0 +1,87 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// notReady: the test went on while a part of the manager was still to start. Controllers often
+// start after a test has begun, so that counts only if the error says so or the start was held.
+func notReady(c *comparison) *finding {
+	part, direct := "", true
+	switch message := c.Failure.Message; {
+	case strings.Contains(message, "failed calling webhook") && strings.Contains(message, "connection refused"):
+		part = fault.WebhookPart
+	case strings.Contains(message, "the cache is not started"):
+		part = fault.CachePart
+	default:
+		part, direct = c.lateStart(), false
+	}
+	start := c.startOf(part)
+	if start == nil {
+		return nil
+	}
+	overtakes := func(m *move) bool { return m.start.Before(start.End) && m.start.After(start.Start.Add(-atOnce)) }
+	at, shown := c.failingLine(), []step{stepOf(start, "comes before the test needs it")}
+	first := slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.write() != nil && overtakes(m) })
+	switch {
+	case direct && start.End.Before(c.checkedAt.Add(-atOnce)):
+		return nil // It had started, and is out of reach for some other reason.
+	case direct, c.check != nil && overtakes(c.check) && c.check.write() != nil && part == fault.WebhookPart:
+	case first >= 0:
+		at = c.site(c.failing.moves[first].record())
+		shown = append(shown, stepOf(c.failing.moves[first].write(), ""))
+	case start.End.Before(c.checkedAt):
+		return nil
+	}
+
+	until := fmt.Sprintf("%s has acted on a probe object: something that only it does", Part(part))
+	switch {
+	case part == fault.WebhookPart:
+		until = "the webhook server's `StartedChecker()(nil)` returns nil"
+	case part == fault.CachePart:
+		until = "the manager's `GetCache().WaitForCacheSync(ctx)` is true"
+	case strings.HasPrefix(part, fault.SyncPart):
+		until = Part(part) + " has synced: its `HasSynced()` is true"
+	}
+	return &finding{
+		cause: stress.CauseNotReady, blame: stress.BlameTest, at: at, shown: shown,
+		why:    fmt.Sprintf("the test went on at %s before %s had started", at, Part(part)),
+		advice: fmt.Sprintf("before %s, %s until %s", at, c.poll(at), until),
+	}
+}
+
+// lateStart returns the part whose start was held longest into the test, or "".
+func (c *comparison) lateStart() (part string) {
+	if holds := c.failing.holdsOf(fault.SlowStart); len(holds) > 0 {
+		return holds[0].Part
+	}
+	// One that is held before the first test may be let go, and still not be ready, when that begins.
+	for _, r := range c.Failing.Records {
+		if r.What == fault.Held && r.Fault == fault.SlowStart && r.Start.Before(c.failing.failedAt) && c.startOf(r.Part).End.After(c.failing.began) {
+			part = r.Part
+		}
+	}
+	return part
+}
+
+// startOf returns the last start of a part that was due by the failure, or else the first, or nil.
+func (c *comparison) startOf(part string) (start *fault.Record) {
+	for _, r := range c.Failing.Records {
+		if part == "" || r.Part != part || r.What != fault.Started && r.What != fault.Held || start != nil && r.Start.After(c.failing.failedAt) {
+			continue
+		}
+		start = r
+		if r.What == fault.Held { // Unless the record of its start follows, the run ended first.
+			unfinished := *r
+			unfinished.End = c.failing.ended.Add(time.Millisecond)
+			start = &unfinished
+		}
+	}
+	return start
+}

@@ -1,0 +1,86 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// staleRead: the test read a cache that lacked a change, and the server would have had what it wanted.
+func staleRead(c *comparison) *finding {
+	if c.check == nil || c.paused() {
+		return nil
+	}
+	// A write that was made from an old copy fails, or is left out, at once or much later.
+	for _, m := range slices.Backward(c.failing.moves) {
+		w := m.write()
+		if w == nil {
+			continue
+		}
+		read := c.readFor(w)
+		wentWrong := m == c.check && !w.Succeeded() || c.passing != nil && c.passing.twin(m) == nil
+		if wentWrong && read != nil && read.What == fault.Cached && c.failing.missedBy(read) != nil {
+			return c.staleCopy(read, w)
+		}
+	}
+	if c.timedOut || slices.ContainsFunc(c.lacksAtCheck(), c.checks) {
+		return nil
+	}
+	for _, read := range c.lastReads() {
+		e := c.failing.missedBy(read)
+		if read.What != fault.Cached || e == nil {
+			continue
+		}
+		at := c.failingLine()
+		return &finding{
+			cause: stress.CauseStaleRead, blame: stress.BlameTest, at: at, why: c.behind(read, e), shown: c.staleSteps(read, e),
+			advice: fmt.Sprintf("%s, with both %s and the check at %s inside", c.poll(at), c.codeAt(read), at),
+		}
+	}
+	return nil
+}
+
+// lastReads returns the reads that the failure may be about, the latest first: the last of the
+// check, and those that came directly before it.
+func (c *comparison) lastReads() (reads []*fault.Record) {
+	for _, m := range slices.Backward(c.failing.moves) {
+		if m.write() != nil || len(m.requests) == 0 || m != c.check && (m.wait != nil || c.check.wait != nil) {
+			break
+		}
+		reads = append(reads, m.requests[len(m.requests)-1])
+	}
+	return reads
+}
+
+// staleCopy is for a write that was made from what a cache gave.
+func (c *comparison) staleCopy(read, w *fault.Record) *finding {
+	e, at := c.failing.missedBy(read), c.site(read)
+	client := "the manager's client"
+	if name := c.Code.CallAt(read, at).Client; name != "" {
+		client = "`" + name + "`"
+	}
+	return &finding{
+		cause: stress.CauseStaleRead, blame: stress.BlameTest, at: at,
+		why:    fmt.Sprintf("%s, and its %s went by that", c.behind(read, e), action(w)),
+		advice: fmt.Sprintf("in %s, use a client with no cache, from `client.New`, in place of %s", c.codeAt(read), client),
+		shown:  append(c.staleSteps(read, e), stepOf(w, "")),
+	}
+}
+
+func (c *comparison) behind(read *fault.Record, e *event) string {
+	lacked := "a change of " + c.object(e.Record)
+	if e.write != nil {
+		lacked = "the " + c.request(e.write)
+	}
+	return fmt.Sprintf("the test's %s came from a cache that didn't have %s yet", read.Verb, lacked)
+}
+
+func (c *comparison) staleSteps(read *fault.Record, e *event) []step {
+	steps := []step{stepOf(read, ""), e.step("comes before the read")}
+	if e.write != nil {
+		steps = append(steps, stepOf(e.write, ""))
+	}
+	return steps
+}

@@ -1,0 +1,102 @@
+package hunt
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/hunt/apierror"
+	"github.com/flakekit/flakekit/internal/hunt/order"
+	"github.com/flakekit/flakekit/internal/trial"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// expectCauses compares a report's diagnoses with the marks in a file.
+func (c corpus) expectCauses(r *stress.Report, file string) (byTest map[string]stress.Finding) {
+	got, byTest := map[string]string{}, map[string]stress.Finding{}
+	for _, f := range r.Findings {
+		got[f.Site], byTest[f.Test] = fmt.Sprint(f.Diagnosis.Cause, " ", f.Diagnosis.Blame), f
+	}
+	c.Expect(got).To(Equal(c.marked(file, "cause:")), "%+v\n%+v", r.Findings, r.Hunt.Unconfirmed)
+	c.Expect(r.Findings).To(HaveLen(len(got)))
+	for _, f := range r.Findings {
+		c.Expect(c.marked(file, "change:")).To(HaveKeyWithValue(f.Diagnosis.At, f.Test))
+		c.Expect(f.Fix).NotTo(BeEmpty())
+	}
+	c.Expect(r.Gaps).To(BeEmpty(), "%+v\n%+v", r.Hunt.Unconfirmed, r.Hunt.Coverage)
+	return byTest
+}
+
+func TestCausesCorpus(t *testing.T) {
+	t.Parallel()
+	c := newCorpus(t, "SERVER")
+	c.Packages, c.Parallel = []string{"./causes"}, 10
+	built := c.lab(t)
+	findings, reports := map[string]stress.Finding{}, map[string]*stress.Report{}
+	hunt := func(file, tests string, faults ...string) *stress.Report {
+		config := Config{Config: c.Config, Faults: faults, MaxDelay: corpusDelay, Budget: time.Hour}
+		config.Args = []string{"-test.run=" + tests}
+		r, err := built.hunt(config)
+		c.Expect(err).NotTo(HaveOccurred())
+		t.Logf("%s: %d trials in %.0f s", file, r.Hunt.Trials, r.Hunt.Seconds)
+		maps.Copy(findings, c.expectCauses(r, file))
+		for _, f := range r.Findings {
+			reports[f.Test] = r
+		}
+		return r
+	}
+	hunt("causes/causes_test.go", "TestCause", fault.LagWatch, fault.SlowController, fault.SlowStart)
+	c.Expect(findings["TestCauseWebhookNotStarted"]).To(And(HaveField("Timing", BeNil()), HaveField("Start.Parts", ConsistOf("the webhook server"))))
+	c.Expect(findings["TestCauseEarlyAction"].Fix).To(MatchRegexp("before `live.Delete\\(ctx, cm\\)` .* metadata.finalizers"))
+
+	r := hunt("causes/order_test.go", "TestOrder|TestByItself", order.Fault)
+	c.Expect(findings["specs count objects"].Order.Polluter).To(Equal("specs leave an object"))
+	c.Expect(findings["TestByItself"]).To(And(HaveField("Fault", None), HaveField("Failures", 1), HaveField("Rate", BeNumerically("<", 0.5))))
+	c.Expect(r.Hunt.Unconfirmed).To(HaveExactElements(And(HaveField("Test", "TestOrderBuildsOnAnother"), HaveField("Dependent", true))))
+
+	hunt("causes/recovery_test.go", "TestRecover", apierror.Fault)
+	c.Expect(findings["TestRecoverSwallowed/flaky"].Error.Way).To(Equal(fault.ByServerError))
+
+	// A replay needs no other test than its own, and the time would go on those.
+	replay := func(l lab, test string) (Result, error) {
+		report := *reports[test]
+		if findings[test].Order == nil {
+			report.Campaign.Args = []string{"-test.run=^" + strings.ReplaceAll(test, "/", "$/^") + "$"}
+		}
+		return l.replay(&report, findings[test])
+	}
+	replayed := []string{"TestCauseCacheNotStarted", "TestOrderNeedsAnEmptyFake", "TestRecoverSwallowed/flaky"}
+	for _, test := range replayed {
+		c.Expect(replay(built, test)).To(Equal(Reproduced), test)
+	}
+
+	t.Run("run --inject names the line", func(t *testing.T) {
+		config := c.Config
+		config.Runs, config.Args = 1, []string{"-test.run=TestRecoverSwallowed/flaky"}
+		config.Inject = []string{"500,caller=controller,resource=secrets,verb=create,times=1"}
+		// The hunt's launcher has the package built.
+		r, err := stress.Run(trial.WithControls(t.Context(), &trial.Controls{Launcher: built.launcher, Finished: func(*trial.Attempt) error { return nil }}), config)
+		NewWithT(t).Expect(r, err).To(HaveField("Groups", HaveExactElements(HaveField("Unrecovered", ConsistOf(findings["TestRecoverSwallowed/flaky"].Diagnosis.At)))))
+	})
+
+	t.Run("the advice works", func(t *testing.T) {
+		c := corpus{NewWithT(t), c.Config}
+		for file, edit := range map[string][2]string{
+			"causes/causes_test.go":   {"time.Sleep(hope) // the cache starts", "eventually(t, func() bool { return mgr.GetCache().WaitForCacheSync(ctx) })"},
+			"causes/order_test.go":    {"if len(fake) > 0 { // the fake is read", "fake = nil\nif len(fake) > 0 {"},
+			"causes/recovery_test.go": {`if err != nil && cm.Data["swallows"] == "sound" {`, "if err != nil {"},
+		} {
+			c.write(file, strings.Replace(c.read(file), edit[0], edit[1], 1))
+		}
+		edited := c.lab(t)
+		for _, test := range slices.Concat(replayed, []string{"TestByItself"}) {
+			c.Expect(replay(edited, test)).To(Equal(Survived), test)
+		}
+	})
+}

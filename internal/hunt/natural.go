@@ -1,0 +1,33 @@
+package hunt
+
+import (
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
+)
+
+// None is the fault of a finding whose failure came by itself.
+const None = "none"
+
+// naturalCases returns a case for each failure that has come with no fault, unless a fault's
+// finding has it already.
+func (s *search) naturalCases() (cases []evidence.Case) {
+	for _, seen := range s.failuresByMark() {
+		proof := slices.DeleteFunc(slices.Clone(seen), func(a evidence.Answer) bool { return !s.natural(a) })
+		if len(proof) == 0 || s.accepts(proof[0]) || s.review.Confirms(proof[0]) {
+			continue
+		}
+		cases = append(cases, evidence.Case{
+			Seen: proof[0], Question: evidence.Question{Fault: None, Test: proof[0].Test}, Proof: proof,
+			Tally: evidence.Tally{With: s.history.ByItself(proof[0])}, Verdict: evidence.Confirmed,
+		})
+	}
+	return cases
+}
+
+// natural reports whether nothing that the hunt did can have had a part in a failure.
+func (s *search) natural(a evidence.Answer) bool {
+	disturbed := slices.ContainsFunc(a.Trial.Outcomes[:a.Place+1], func(o trace.Outcome) bool { return o.Disturbed() })
+	return !disturbed && !a.Cut && a.Trial.Part == nil && s.history.Counts(a)
+}

@@ -1,0 +1,180 @@
+// Package order is the strategy that finds tests which pass or fail by the tests before them.
+//
+// One run in reverse puts each pair the other way round. A test whose result changes is a
+// victim. It is run alone, and then after fewer and fewer tests, until its polluter is known.
+package order
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+)
+
+// Fault is the name of the fault of another order.
+const Fault = "test-order"
+
+// mostReversals bounds the runs in reverse. A later one leaves out the tests that have
+// failed, to reach those that they hid.
+const mostReversals = 3
+
+// Strategy must come after those that explain a failure by a stall.
+type Strategy struct {
+	// Ignored reports whether the user has accepted an answer's failure.
+	Ignored func(evidence.Answer) bool
+}
+
+// suite is a package's tests as the first controls show them.
+type suite struct {
+	history *evidence.History
+	usual   map[string]evidence.Answer // each test's first answer
+	tests   []string                   // in their usual order, with no frames
+	hosts   []string                   // the Go tests that hold a Ginkgo suite
+}
+
+func newSuite(h *evidence.History) suite {
+	s := suite{history: h, usual: map[string]evidence.Answer{}}
+	for number := 0; number < len(h.Trials) && h.Trials[number].First; number++ {
+		for _, a := range h.AnswersIn(number) {
+			if _, known := s.usual[a.Test]; known || a.Test == "" {
+				continue
+			}
+			s.usual[a.Test] = a
+			if a.Frame {
+				s.hosts = append(s.hosts, a.Test)
+			} else {
+				s.tests = append(s.tests, a.Test)
+			}
+		}
+	}
+	return s
+}
+
+// unit returns what must be moved to move a test: a subtest goes with its top-level test.
+func (s suite) unit(test string) string {
+	if s.usual[test].Spec {
+		return test
+	}
+	top, _, _ := strings.Cut(test, "/")
+	return top
+}
+
+// question returns the one that runs those tests, and no others, in that order.
+func (s suite) question(stage evidence.Stage, tests []string) evidence.Question {
+	q := evidence.Question{Fault: Fault, Stage: stage, Test: tests[len(tests)-1]}
+	listed := map[string]bool{}
+	for _, test := range tests {
+		units := []string{s.unit(test)}
+		if s.usual[test].Spec {
+			units = append(slices.Clone(s.hosts), test)
+		}
+		for _, unit := range units {
+			if !listed[unit] {
+				listed[unit] = true
+				q.Sequence = append(q.Sequence, unit)
+			}
+		}
+	}
+	return q
+}
+
+// Review implements evidence.Strategy.
+func (st Strategy) Review(h *evidence.History, r *evidence.Review) {
+	s := newSuite(h)
+	if !slices.ContainsFunc(s.tests, func(test string) bool { return s.unit(test) != s.unit(s.tests[0]) }) {
+		return
+	}
+	reached, reason := map[string]bool{}, "another test kept failing before it"
+	reversed := slices.Clone(s.tests)
+	slices.Reverse(reversed)
+	for range mostReversals {
+		q := s.question(evidence.Screen, reversed)
+		trials := h.TrialsOf(q)
+		if len(trials) == 0 {
+			r.Questions = append(r.Questions, q)
+			reason = ""
+			break
+		}
+		failed := st.readReversal(s, h.AnswersIn(trials[0]), reached, r)
+		if len(failed) == 0 {
+			reason = "the test didn't run to its end"
+			break
+		}
+		// A subtest that a failure skipped has been in this order as far as it can be.
+		for _, test := range s.tests {
+			reached[test] = reached[test] || slices.ContainsFunc(failed, func(other string) bool { return s.unit(other) == s.unit(test) })
+		}
+		reversed = slices.DeleteFunc(reversed, func(test string) bool {
+			return slices.ContainsFunc(failed, func(other string) bool { return s.unit(other) == s.unit(test) })
+		})
+		if !slices.ContainsFunc(reversed, func(test string) bool { return !reached[test] }) {
+			break
+		}
+	}
+	for _, test := range s.tests {
+		r.Reaches = append(r.Reaches, evidence.Reach{Test: test, Fault: Fault, Applies: true, Reached: reached[test], Reason: reason})
+	}
+}
+
+// readReversal follows the tests whose results have changed, and returns those that failed for
+// a reason of their own. One that fails just after another may only be following it.
+func (st Strategy) readReversal(s suite, answers []evidence.Answer, reached map[string]bool, r *evidence.Review) (failed []string) {
+	afterFailure := false
+	for _, a := range answers {
+		if _, known := s.usual[a.Test]; !known || a.Frame || a.Parent && a.Failure == nil {
+			reached[a.Test] = true
+			continue
+		}
+		usual, isNew := s.usual[a.Test], !reached[a.Test]
+		switch {
+		case a.Failure == nil:
+			if isNew && s.history.AlwaysFails(a.Test) {
+				st.follow(victim{suite: s, failed: usual, passed: a}, r)
+			}
+		case s.lacks(a) != "" || afterFailure && len(usual.Listed) > 0:
+			if isNew && !s.history.AlwaysFails(a.Test) {
+				r.Cases = append(r.Cases, dependent(a, "it uses the objects of an earlier test"))
+			}
+		case afterFailure:
+			continue
+		case isNew && s.history.ByItself(a).Failures == 0:
+			st.follow(victim{suite: s, failed: a, passed: usual}, r)
+		}
+		reached[a.Test] = true
+		afterFailure = a.Failure != nil && !s.history.AlwaysFails(a.Test)
+		if a.Failure != nil {
+			failed = append(failed, a.Test)
+		}
+	}
+	return failed
+}
+
+// lacks returns a test whose objects a's test usually asks for by name, and which hadn't run yet.
+func (s suite) lacks(a evidence.Answer) string {
+	for _, needed := range s.usual[a.Test].Named {
+		if !slices.Contains(before(a), needed) {
+			return needed
+		}
+	}
+	return ""
+}
+
+// before returns the tests that ran before an answer's, in order.
+func before(a evidence.Answer) (tests []string) {
+	for _, o := range a.Trial.Outcomes[:a.Place] {
+		if !o.Frame && !o.Parent {
+			tests = append(tests, o.Test)
+		}
+	}
+	return tests
+}
+
+func dependent(a evidence.Answer, reason string) evidence.Case {
+	return evidence.Case{Seen: a, Question: evidence.Question{Fault: Fault}, Verdict: evidence.Refuted, Reason: reason, Dependent: true}
+}
+
+func (st Strategy) follow(v victim, r *evidence.Review) {
+	if !st.Ignored(v.failed) && !r.Confirms(v.failed) {
+		r.Cases = append(r.Cases, v.decide(r))
+	}
+}

@@ -1,0 +1,120 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/flakekit/flakekit/stress"
+)
+
+// details are the labelled lines below a finding's first.
+func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
+	add := func(label, text string) {
+		if text != "" {
+			lines = append(lines, [2]string{label, text})
+		}
+	}
+	switch d := f.Diagnosis; {
+	case d != nil:
+		add("cause", string(d.Cause)+": "+d.Why)
+		if d.Blame != stress.BlameUnknown {
+			add("blame", "the "+string(d.Blame)+", at "+d.At)
+		}
+	case f.Timing != nil:
+		add("cause", f.Timing.Cause)
+	}
+	for _, caller := range f.Callers {
+		add("from", caller)
+	}
+	switch {
+	case f.Fault == "conflict":
+		for _, rival := range f.Rivals {
+			add("rival", rival+map[bool]string{false: " wrote it between the test's read and write", true: " writes it too"}[f.Forced])
+		}
+	case f.Diagnosis == nil && f.Timing != nil && f.Timing.OperatorBug != "":
+		add("rival", f.Timing.OperatorBug+": this may be an operator bug")
+	default:
+		add("rival", strings.Join(f.Rivals, ", "))
+	}
+	fails := fmt.Sprintf("%s (%s)", cmp.Or(f.Test, "the suite"), counts(f))
+	if f.Location != f.Site && f.Location != "" {
+		fails += ", at " + f.Location
+	}
+	add("fails", fails)
+	if f.Timing != nil {
+		add("passes", f.Timing.Cure)
+	}
+	add("fix", f.Fix)
+	add("replay", replayCommand(r, f))
+	return lines
+}
+
+// counts says how often a finding's test failed with its fault, and without.
+func counts(f stress.Finding) string {
+	with := fmt.Sprintf("%d of %d ", f.Failures, f.Trials)
+	without := fmt.Sprintf(", %d of %d ", f.ControlFailures, f.Controls)
+	switch t := f.Timing; {
+	case t != nil:
+		return with + fmt.Sprintf("with %d ms, %d of %d with no delay", t.Millis, t.ControlFailures, t.Controls)
+	case f.Start != nil:
+		return with + fmt.Sprintf("with %d ms", f.Start.Millis) + without + "with no delay"
+	case f.Order != nil:
+		return with + "after that test" + without + "otherwise"
+	case f.Error != nil:
+		return with + "with the error" + without + "with none"
+	case f.Fault == faultNone:
+		return with + fmt.Sprintf("with no fault: %.0f%%", 100*f.Rate)
+	case f.Forced:
+		return with + "under a forced conflict"
+	}
+	return with + "when the rival wins"
+}
+
+const faultNone = "none"
+
+func findingLabel(f stress.Finding) string {
+	switch {
+	case f.Forced:
+		return "UNGUARDED"
+	case f.Timing != nil || f.Start != nil:
+		return "TIMING"
+	case f.Order != nil:
+		return "ORDER"
+	case f.Error != nil:
+		return "RECOVERY"
+	case f.Fault == faultNone:
+		return "FAILURE"
+	}
+	return "RACE"
+}
+
+// timelineRows returns a finding's timeline as lines of aligned columns.
+func timelineRows(f stress.Finding) []string {
+	if len(f.Timeline) < 2 {
+		return nil
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, s := range f.Timeline {
+		who := map[bool]string{false: "test", true: "operator"}[s.Rival]
+		what := s.Action + " → " + s.Result
+		if s.Passing != "" {
+			what += "  [in a passing run it " + s.Passing + "]"
+		}
+		fmt.Fprintf(table, "%5.0f ms\t%s\t%s\t%s\n", s.Millis, who, cell(s.Site[strings.LastIndexByte(s.Site, '/')+1:]), cell(what))
+	}
+	_ = table.Flush()
+	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+}
+
+func cell(text string) string { return strings.ReplaceAll(oneLine(text), "\t", " ") }
+
+func findingText(r *stress.Report, f stress.Finding) string {
+	text := f.Site + " " + f.Summary
+	for _, line := range details(r, f) {
+		text += "\n" + line[0] + ": " + line[1]
+	}
+	return strings.Join(append([]string{text}, timelineRows(f)...), "\n")
+}

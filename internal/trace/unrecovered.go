@@ -1,0 +1,40 @@
+package trace
+
+import (
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+)
+
+// Unrecovered returns the controllers' writes that a rule failed during a test, and that they
+// hadn't recovered from when the test failed: the write was never made again though no retry was
+// due, or a create whose response was lost was made twice.
+func (r *Run) Unrecovered(test string) (writes []*fault.Record) {
+	failedAt := r.FailedAt(test)
+	before := slices.DeleteFunc(slices.Clone(r.Records), func(record *fault.Record) bool { return record.End.After(failedAt) })
+	for i, w := range before {
+		if w.Injected == "" || w.During != test || w.Holdable != fault.SlowController || w.Succeeded() || len(w.Frames) == 0 {
+			continue
+		}
+		lost := w.Injected == fault.LostResponse{}.String()
+		redone := slices.ContainsFunc(before[i+1:], func(later *fault.Record) bool {
+			sameObject := later.Namespace == w.Namespace && (later.Name == w.Name || w.Name == "")
+			return later.IsRequest() && later.Succeeded() && later.Scope() == w.Scope() && sameObject
+		})
+		if lost && redone && w.Verb == fault.Create || !lost && !redone && !retryDue(before[i+1:], w) {
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+// retryDue reports whether w's pass was still under way, or the last for its key had asked for another.
+func retryDue(later []*fault.Record, w *fault.Record) bool {
+	var last *fault.Record
+	for _, r := range later {
+		if r.What == fault.Reconciled && (r.Pass == w.Pass || last != nil && r.Part == last.Part && r.Name == last.Name) {
+			last = r
+		}
+	}
+	return w.Pass != 0 && (last == nil || last.Erred || last.Requeue > 0)
+}
