@@ -19,6 +19,23 @@ type Hunt struct {
 	Unconfirmed []Unconfirmed `json:"unconfirmed"`
 	// Coverage says which faults reached each test.
 	Coverage []Coverage `json:"coverage,omitempty"`
+	// Chased is set by flakekit chase, which has no first controls and counts every run in Trials.
+	Chased []Chased `json:"chased,omitempty"`
+}
+
+// Chased is a failure that flakekit chase was to bring back, and what came of that.
+type Chased struct {
+	Package string `json:"package"`
+	// Test, Location and Message are as the log gave them. Each is empty if it isn't known.
+	Test     string `json:"test"`
+	Location string `json:"location"`
+	Message  string `json:"message"`
+	// Finding is the ID of the one that reproduces it, and is empty if none does.
+	Finding string `json:"finding,omitempty"`
+	// Follows says that it comes after that finding's own failure, and because of it.
+	Follows bool `json:"follows,omitempty"`
+	// Tried lists what was done, in order.
+	Tried []string `json:"tried"`
 }
 
 // Coverage sorts a hunt's faults by what became of them in one test. A test with none that

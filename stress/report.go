@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = outdir.Version
 	maxReportSize = 512 << 20
 )
 

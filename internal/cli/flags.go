@@ -27,6 +27,12 @@ var filterFlags = [5]struct{ name, passedAs, usage string }{
 
 // register takes what the seeds are without --seed.
 func (s *suiteFlags) register(cmd *cobra.Command, seeds string) {
+	s.registerRunning(cmd, seeds)
+	s.registerChoosing(cmd)
+}
+
+// registerRunning adds the flags that say how tests are built and run.
+func (s *suiteFlags) registerRunning(cmd *cobra.Command, seeds string) {
 	f := cmd.Flags()
 	f.StringVarP(&s.Dir, "dir", "C", "", "work as if started in this `folder`; --out stays relative to the current one")
 	f.StringVar(&s.Out, "out", "", "the report's `folder` (default: a new one in .flakekit/)")
@@ -34,6 +40,15 @@ func (s *suiteFlags) register(cmd *cobra.Command, seeds string) {
 	f.DurationVar(&s.Timeout, "timeout", 0, "limit for one run of one package (default 30m)")
 	f.StringVar(&s.Tags, "tags", "", "build `tags`, separated by commas")
 	f.BoolVar(&s.Race, "race", false, "build with the race detector")
+	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: "+seeds+")")
+	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
+	f.BoolVar(&s.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
+	f.BoolVar(&s.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
+}
+
+// registerChoosing adds the flags that say which tests run, and in what order.
+func (s *suiteFlags) registerChoosing(cmd *cobra.Command) {
+	f := cmd.Flags()
 	for i, filter := range filterFlags {
 		f.StringArrayVar(&s.filters[i], filter.name, nil, filter.usage)
 	}
@@ -43,10 +58,6 @@ func (s *suiteFlags) register(cmd *cobra.Command, seeds string) {
 	})
 	_ = f.MarkHidden("skip")
 	f.BoolVar(&s.Shuffle, "shuffle", false, "randomise the order of tests and specs, by the seed")
-	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: "+seeds+")")
-	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
-	f.BoolVar(&s.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
-	f.BoolVar(&s.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
 }
 
 // config takes the packages from before a --, and the binary's flags from after.

@@ -44,12 +44,10 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 			if c.Faults, err = knownFaults(c.Faults); err != nil {
 				return err
 			}
-			switch {
-			case c.MaxDelay < shortestDelay || c.MaxDelay > longestDelay:
-				return fmt.Errorf("--max-delay is %v: it must be from %v to %v", c.MaxDelay, shortestDelay, longestDelay)
-			case c.Budget <= 0 && cmd.Flags().Changed("budget"):
-				return errors.New("--budget must be above zero; leave it out for the default")
-			case c.Strict && !slices.Contains(c.Faults, hunt.Conflict):
+			if err := checkLimits(cmd, c); err != nil {
+				return err
+			}
+			if c.Strict && !slices.Contains(c.Faults, hunt.Conflict) {
 				return errors.New("--strict is about conflicts: add conflict to --faults")
 			}
 			config, err := flags.config(cmd, args)
@@ -71,6 +69,16 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 	flags.register(cmd, "one is drawn for all")
 	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.AllFaults, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
+}
+
+func checkLimits(cmd *cobra.Command, c hunt.Config) error {
+	switch {
+	case c.MaxDelay < shortestDelay || c.MaxDelay > longestDelay:
+		return fmt.Errorf("--max-delay is %v: it must be from %v to %v", c.MaxDelay, shortestDelay, longestDelay)
+	case c.Budget <= 0 && cmd.Flags().Changed("budget"):
+		return errors.New("--budget must be above zero; leave it out for the default")
+	}
+	return nil
 }
 
 // knownFaults takes names as people type them.

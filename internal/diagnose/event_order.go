@@ -59,10 +59,12 @@ func (c *comparison) lastLook(read *fault.Record, missed *event) bool {
 	if again || c.timedOut {
 		return !again && missed.delivered.Before(c.failing.failedAt)
 	}
-	last := c.Failing.Records[len(c.Failing.Records)-1]
-	return !pass.Erred && (pass.Requeue == 0 || pass.Requeue > ampleTimeout) && last.End.Sub(missed.delivered) > atOnce && !slices.ContainsFunc(later, func(p *fault.Record) bool {
-		return p.Start.After(missed.delivered) && p.Start.Sub(missed.delivered) < atOnce
+	// A pass that the late event set off may have found its object cleaned up already.
+	cutShort := slices.ContainsFunc(c.failing.reads, func(r *fault.Record) bool {
+		p := c.failing.passes[r.Pass]
+		return slices.Contains(later, p) && p.Start.After(missed.delivered) && p.Start.Sub(missed.delivered) < atOnce && r.Verb == fault.Get && r.Version == ""
 	})
+	return !pass.Erred && (pass.Requeue == 0 || pass.Requeue > ampleTimeout) && !cutShort
 }
 
 // eventsOutOfOrder is for controllers whose reads aren't seen, or that keep a state of their own:

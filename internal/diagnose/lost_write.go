@@ -162,10 +162,14 @@ func (c *comparison) conflictSteps(attempts []*fault.Record) (steps []step) {
 	if origin != nil {
 		steps = append(steps, stepOf(origin, ""))
 	}
-	for i := range steps { // The server made them first, whichever response came first.
-		if !steps[i].at.Before(w.End) {
-			steps[i].at = w.Start
+	// The server made them in the order of their versions, and first, whichever response came first.
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(version(a.record.Version), version(b.record.Version)) })
+	next := w.End
+	for i := range slices.Backward(steps) {
+		if steps[i].at.After(next) {
+			steps[i].at = next
 		}
+		next = steps[i].at
 	}
 	steps = append(steps, stepOf(w, ""))
 	if last != w {

@@ -90,6 +90,9 @@ func holdStep(span trace.Span) step {
 
 // wasHeld reports whether r is the record of a hold, or of a controller's write that was held.
 func (c *comparison) wasHeld(r *fault.Record) bool {
+	if r.What == fault.Started {
+		return slices.ContainsFunc(c.failing.holdsOf(fault.SlowStart), func(span trace.Span) bool { return span.Part == r.Part })
+	}
 	return r.What == fault.Held || slices.ContainsFunc(c.failing.holdsOf(fault.SlowController), func(span trace.Span) bool {
 		return lineOf(span.Record) == lineOf(r) && !span.Start.Before(r.Start) && span.Start.Before(r.End)
 	})
@@ -105,7 +108,7 @@ func (c *comparison) describe(s step) stress.Step {
 	case r.What == fault.Reconciled:
 		d.Site, d.Action, d.Result = "("+controller(r)+")", "reconcile "+strings.TrimPrefix(r.Name, "/"), "begins"
 	case r.Part != "":
-		d.Site, d.Action, d.Result = "(the manager)", "start of "+Part(r.Part), "ready"
+		d.Site, d.Action, d.Result = "(the manager)", "start of "+Part(r.Part), fmt.Sprintf("ready after %d ms", r.End.Sub(r.Start).Milliseconds())
 	case r.Verb == fault.Watch:
 		d.Site, d.Action = "(the cache)", "event of "+c.object(r)
 	case r.What == fault.Held && r.Fault == fault.SlowTest:

@@ -145,6 +145,9 @@ var (
 	entryHead = regexp.MustCompile(`^(\S.*?\.go:\d+):(?: |$)`)
 )
 
+// Asserts reports whether a file:line calls a function that is known to fail a test.
+func (m *Module) Asserts(location string) bool { return errorCall.MatchString(m.SourceLine(location)) }
+
 // output takes any other line. t.Log and t.Error print alike, so the line of
 // source that an entry names decides which it was.
 func (g *goTests) output(line []byte) {

@@ -51,6 +51,9 @@ type Package struct {
 	Ginkgo     int  // its major version, or 0
 	Envtest    bool // whether the tests can start a control plane
 
+	// TestFiles names the files that the build constraints leave in its tests.
+	TestFiles []string
+
 	imports      map[string]dependency // of the test binary, direct or not
 	ginkgo1Files []string              // the user's files that may call v1's RunSpecs
 }
@@ -132,7 +135,7 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 			return nil, fmt.Errorf("%s is not a package of a module: name packages, not files, from inside the module to test", l.ImportPath)
 		}
 		modules[l.Module.Path] = cmp.Or(modules[l.Module.Path], &Module{Path: l.Module.Path, Dir: l.Module.Dir})
-		p := &Package{ImportPath: l.ImportPath, Name: l.Name, Dir: l.Dir, Module: modules[l.Module.Path]}
+		p := &Package{ImportPath: l.ImportPath, Name: l.Name, Dir: l.Dir, Module: modules[l.Module.Path], TestFiles: slices.Concat(l.TestGoFiles, l.XTestGoFiles)}
 		byPath[p.ImportPath] = p
 		listing.Packages = append(listing.Packages, p)
 	}

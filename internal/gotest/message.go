@@ -36,6 +36,11 @@ func (f Failure) Gist() string {
 const (
 	CauseConflict     = "409 conflict: the object changed between the read and the write"
 	CauseWait         = "a wait timed out"
+	CauseExists       = "409 already exists: perhaps left by an earlier test"
+	CauseNoKind       = "a CRD or its scheme wasn't ready"
+	CauseCache        = "a cache wasn't ready"
+	CauseWebhook      = "a webhook didn't answer"
+	CauseRefused      = "a connection was refused"
 	CausePort         = "a port was already in use"
 	CauseControlPlane = "the control plane didn't start"
 )
@@ -49,13 +54,13 @@ var causes = []struct {
 	{CausePort, regexp.MustCompile(`bind: address already in use`)},
 	{"409 conflict on a ResourceQuota: send the request again", regexp.MustCompile(`Operation cannot be fulfilled on resourcequotas`)},
 	{CauseConflict, regexp.MustCompile(`the object has been modified; please apply your changes`)},
-	{"409 already exists: perhaps left by an earlier test", regexp.MustCompile(`\\?" already exists`)},
+	{CauseExists, regexp.MustCompile(`\\?" already exists`)},
 	{"the namespace is being deleted", regexp.MustCompile(`because it is being terminated`)},
-	{"a CRD or its scheme wasn't ready", regexp.MustCompile(`no matches for kind|no kind is registered`)},
-	{"a cache wasn't ready", regexp.MustCompile(`the cache is not started|caches to sync`)},
-	{"a webhook didn't answer", regexp.MustCompile(`failed calling webhook`)},
+	{CauseNoKind, regexp.MustCompile(`no matches for kind|no kind is registered`)},
+	{CauseCache, regexp.MustCompile(`the cache is not started|caches to sync`)},
+	{CauseWebhook, regexp.MustCompile(`failed calling webhook`)},
 	{"404 not found: read too early, or from a stale cache", regexp.MustCompile(`\\?" not found`)},
-	{"a connection was refused", regexp.MustCompile(`connection refused`)},
+	{CauseRefused, regexp.MustCompile(`connection refused`)},
 	{CauseWait, regexp.MustCompile(`^Timed out after \d|context deadline exceeded`)},
 }
 

@@ -1,12 +1,15 @@
 package gotest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/mod/modfile"
 )
 
 // Module is the tested module. It tells the user's code from everything else.
@@ -16,6 +19,23 @@ type Module struct {
 
 	mu    sync.Mutex
 	files map[string][]string
+}
+
+// ModuleOf returns the module that a folder is in.
+func ModuleOf(dir string) (*Module, error) {
+	start, err := filepath.Abs(dir)
+	if err == nil {
+		_, err = os.Stat(start)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if data, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil {
+			return &Module{Path: modfile.ModulePath(data), Dir: dir}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is in no Go module: run flakekit inside the module to test, or name its folder with -C", start)
 }
 
 // Rel returns a path or a file:line relative to the module's root, and whether
@@ -50,10 +70,18 @@ func (m *Module) rel(location string) string {
 
 var frameLine = regexp.MustCompile(`(?m)^\s+(\S.*\.go:\d+)(?: \+0x.*| fp=.*)?$`)
 
+// Frames returns the file:line of each frame in a stack trace, innermost first.
+func Frames(stack string) (locations []string) {
+	for _, match := range frameLine.FindAllStringSubmatch(stack, -1) {
+		locations = append(locations, match[1])
+	}
+	return locations
+}
+
 // firstFrame returns the innermost frame of the user's code in a stack trace.
 func (m *Module) firstFrame(stack string) string {
-	for _, match := range frameLine.FindAllStringSubmatch(stack, -1) {
-		if rel, ours := m.Rel(match[1]); ours {
+	for _, location := range Frames(stack) {
+		if rel, ours := m.Rel(location); ours {
 			return rel
 		}
 	}

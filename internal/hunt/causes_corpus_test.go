@@ -23,7 +23,7 @@ func (c corpus) expectCauses(r *stress.Report, file string) (byTest map[string]s
 	for _, f := range r.Findings {
 		got[f.Site], byTest[f.Test] = fmt.Sprint(f.Diagnosis.Cause, " ", f.Diagnosis.Blame), f
 	}
-	c.Expect(got).To(Equal(c.marked(file, "cause:")), "%+v\n%+v", r.Findings, r.Hunt.Unconfirmed)
+	c.Expect(got).To(Equal(c.marked(file, "cause:")), "unconfirmed: %+v", r.Hunt.Unconfirmed)
 	c.Expect(r.Findings).To(HaveLen(len(got)))
 	for _, f := range r.Findings {
 		c.Expect(c.marked(file, "change:")).To(HaveKeyWithValue(f.Diagnosis.At, f.Test))

@@ -105,7 +105,7 @@ func heldFor(a evidence.Answer, q evidence.Question) (scopes []fault.Scope, stal
 func (h *hunter) delayFinding(n narrator, c evidence.Case) (stress.Finding, error) {
 	f, d, err := h.newFinding(n.search, c)
 	order := c.Question.Orders[c.Question.Test]
-	least := order.Stall
+	least := cmp.Or(c.Least, order.Stall)
 	for _, a := range c.Proof {
 		_, stall := heldFor(a, c.Question)
 		least = min(least, stall.Truncate(stallStep)+stallStep)

@@ -167,7 +167,7 @@ func (c Config) run(ctx context.Context, launcher *trial.Launcher) (*stress.Repo
 	if err != nil {
 		return r, err
 	}
-	err = h.runTrials(ctx, launcher)
+	err = h.runTrials(ctx, launcher, h)
 	err = errors.Join(err, h.conclude())
 	if err == nil {
 		r.Gaps = slices.DeleteFunc(r.Gaps, func(gap string) bool { return gap == unfinished })

@@ -18,12 +18,16 @@ func (s *search) naturalCases() (cases []evidence.Case) {
 		if len(proof) == 0 || s.accepts(proof[0]) || s.review.Confirms(proof[0]) {
 			continue
 		}
-		cases = append(cases, evidence.Case{
-			Seen: proof[0], Question: evidence.Question{Fault: None, Test: proof[0].Test}, Proof: proof,
-			Tally: evidence.Tally{With: s.history.ByItself(proof[0])}, Verdict: evidence.Confirmed,
-		})
+		cases = append(cases, s.naturalCase(proof))
 	}
 	return cases
+}
+
+func (s *search) naturalCase(proof []evidence.Answer) evidence.Case {
+	return evidence.Case{
+		Seen: proof[0], Question: evidence.Question{Fault: None, Test: proof[0].Test}, Proof: proof,
+		Tally: evidence.Tally{With: s.history.ByItself(proof[0])}, Verdict: evidence.Confirmed,
+	}
 }
 
 // natural reports whether nothing that the hunt did can have had a part in a failure.

@@ -47,7 +47,7 @@ func (r recipe) encode() json.RawMessage {
 
 // newRecipe runs a part of the suite only if the proof did.
 func (s *search) newRecipe(c evidence.Case, args []string) recipe {
-	r := recipe{Orders: c.Question.Orders, Test: c.Question.Test, Location: c.Seen.Failure.Location}
+	r := recipe{Orders: c.Question.Orders, Flags: s.scope.Flags, Test: c.Question.Test, Location: c.Seen.Failure.Location}
 	if slices.ContainsFunc(c.Proof, func(a evidence.Answer) bool { return a.Trial.Part != nil }) {
 		r.Flags = s.part([]evidence.Question{c.Question}, args)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/aim"
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
@@ -33,6 +34,16 @@ type search struct {
 	suite      *trial.Suite // nil until a control has finished
 	strategies []evidence.Strategy
 	long       time.Duration
+
+	// These are for a chase. All of the search's runs are of its scope, and go on until awaited is true.
+	target  *aim.Target
+	scope   aim.Scope
+	awaited func([]gotest.Event) bool
+	// controlsDue is the number of first controls to start.
+	controlsDue int
+	// spent is the number of trials whose leads have been followed, and followedInVain says that those led nowhere.
+	spent          int
+	followedInVain bool
 
 	history evidence.History
 	review  evidence.Review // of the history as it stands
@@ -105,13 +116,18 @@ func (s *search) addControl(a *trial.Attempt) error {
 		return err
 	}
 	s.suite = a.Suite
-	s.controls = append(s.controls, run.Requests())
-	run.Waits(s.usualWaits)
-	for test, n := range countEnds(run.Events) {
-		s.ends[test] = max(s.ends[test], n)
-	}
+	s.learn(run)
 	s.history.Add(&evidence.Trial{Package: s.pkg.ImportPath, Folder: a.Folder, First: true, Outcomes: run.Outcomes(), Events: run.Events})
 	return nil
+}
+
+// learn takes what is usual from one of the first controls.
+func (s *search) learn(control *trace.Run) {
+	s.controls = append(s.controls, control.Requests())
+	control.Waits(s.usualWaits)
+	for test, n := range countEnds(control.Events) {
+		s.ends[test] = max(s.ends[test], n)
+	}
 }
 
 func countEnds(events []gotest.Event) map[string]int {
@@ -138,6 +154,10 @@ func (s *search) reconsider() error {
 
 // next returns the trial to start, with no outcomes yet, or nil. args are the user's.
 func (s *search) next(args []string) *evidence.Trial {
+	if s.controlsDue > 0 {
+		s.controlsDue--
+		return &evidence.Trial{Package: s.pkg.ImportPath, First: true}
+	}
 	if s.waiting {
 		return nil
 	}

@@ -31,7 +31,7 @@ func TestOrder(t *testing.T) {
 		"one test":                  {victim, nil, 0},
 		"neighbours":                {slices.Concat(victim, polluter), found, 7},
 		"far apart":                 {slices.Concat(bystanders("a", 9), victim, bystanders("b", 40), polluter, bystanders("c", 20)), found, 16},
-		"the usual order fails":     {slices.Concat(polluter, bystanders("a", 3), victim), found, 14},
+		"the usual order fails":     {slices.Concat(polluter, bystanders("a", 3), victim), found, 15},
 		"it builds on another":      {[]fake{{name: "first"}, {name: "second", needed: "first"}}, nil, 2},
 		"it fails in any order":     {[]fake{{name: "a"}, {name: "broken", natural: 1}, {name: "b"}}, nil, 1},
 		"behind one that builds on": {slices.Concat([]fake{{name: "first"}}, victim, []fake{{name: "second", needed: "first"}}, polluter), found, 10},

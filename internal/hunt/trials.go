@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/flakekit/flakekit/internal/fault"
-	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/internal/trace"
@@ -31,6 +30,7 @@ type hunter struct {
 	journal  *json.Encoder
 
 	started, finished int
+	owners            map[int]*search // by the trial's number
 	watchers          map[*trial.Attempt]*watcher
 	outOfBudget       bool
 	controlRuns       map[*evidence.Trial]*trace.Run
@@ -40,7 +40,8 @@ func (h *hunter) searchOf(suite *trial.Suite) *search {
 	return h.searches[slices.IndexFunc(h.searches, func(s *search) bool { return s.pkg.ImportPath == suite.Name })]
 }
 
-func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher) (err error) {
+// runTrials journals the runs that d asks for, which is h or is built on it.
+func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher, d trial.Driver) (err error) {
 	began := time.Now()
 	defer func() { h.report.Hunt.Seconds += time.Since(began).Round(time.Millisecond).Seconds() }()
 	file, err := os.Create(filepath.Join(h.report.Dir, outdir.Trials))
@@ -48,7 +49,8 @@ func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher) (err e
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	h.journal, h.watchers = json.NewEncoder(file), map[*trial.Attempt]*watcher{}
+	h.journal = json.NewEncoder(file)
+	h.owners, h.watchers = map[int]*search{}, map[*trial.Attempt]*watcher{}
 	for _, s := range h.searches {
 		for _, control := range s.history.Trials {
 			err = errors.Join(err, h.journal.Encode(control))
@@ -59,7 +61,7 @@ func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher) (err e
 	if err != nil {
 		return err
 	}
-	return launcher.Drive(ctx, h.report.Dir, h)
+	return launcher.Drive(ctx, h.report.Dir, d)
 }
 
 // Next starts a trial of the package that has had the fewest.
@@ -82,9 +84,9 @@ func (h *hunter) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 		}
 		h.started++
 		s.started++
-		s.running[h.started] = t
+		s.running[h.started], h.owners[h.started] = t, s
 		return &trial.Run{
-			Suite: s.suite, Number: h.started, Name: fmt.Sprintf("trial-%04d", h.started), Args: slices.Concat(t.Part, campaign.Args),
+			Suite: s.suite, Number: h.started, Name: fmt.Sprintf("trial-%04d", h.started), Args: slices.Concat(s.scope.Flags, t.Part, campaign.Args),
 			Seed: campaign.Seed, Shuffle: campaign.Shuffle, Timeout: cmp.Or(h.config.Timeout, defaultTimeout),
 			Plan: fault.Plan{Orders: ordersOf(t.Asked), Sequence: t.Sequence(), UsualWaits: s.usualWaits},
 		}
@@ -102,7 +104,8 @@ func (h *hunter) Watch(running []*trial.Attempt) error {
 			continue
 		}
 		if h.watchers[a] == nil {
-			h.watchers[a] = &watcher{ends: h.searchOf(a.Suite).ends, maxDelay: h.config.MaxDelay}
+			s := h.owners[a.Number]
+			h.watchers[a] = &watcher{ends: s.ends, awaited: s.awaited, maxDelay: h.config.MaxDelay}
 		}
 		if err := h.watchers[a].watch(a); err != nil {
 			return err
@@ -135,7 +138,7 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 	if a.Void && !a.Lost {
 		return false, nil
 	}
-	s := h.searchOf(a.Suite)
+	s := h.owners[a.Number]
 	t := s.running[a.Number]
 	delete(s.running, a.Number)
 	run, err := runOf(a)
@@ -144,6 +147,12 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 	}
 	t.Folder = a.Folder
 	t.Outcomes, t.Events = run.Outcomes(), run.Events
+	if t.First {
+		s.learn(run)
+	}
+	if s.target != nil {
+		markUnlike(s.target, t, run)
+	}
 	if a.Lost {
 		t.Part = nil // The part is not to blame.
 	}
@@ -184,67 +193,4 @@ func (s *search) noteSurpluses(t *evidence.Trial, run *trace.Run) {
 			s.surpluses = append(s.surpluses, surplus)
 		}
 	}
-}
-
-// watcher follows one trial.
-type watcher struct {
-	ends     map[string]int // as in search; a test that isn't in it ends once
-	maxDelay time.Duration
-	// done is set when the trial has told all that it can, and toEnd if that takes the whole run.
-	done, toEnd bool
-}
-
-// Neither a stuck run nor a hung one is ended sooner than this after its last test.
-const leastStuck, leastHung = 30 * time.Second, 2 * time.Minute
-
-func (w *watcher) watch(a *trial.Attempt) error {
-	// It goes on for one more look, as Ginkgo prints a failure just after it has told us of it.
-	if w.done {
-		a.Stop()
-		return nil
-	}
-	events := a.Timeline.Events()
-	last, failed := gotest.Event{At: a.Began}, false
-	for _, e := range events {
-		last, failed = e, failed || e.Failure != nil
-	}
-	silence, usual := time.Since(last.At)-50*w.maxDelay, a.Suite.Longest
-	switch {
-	case usual > 0 && failed && silence > max(leastStuck, usual/2):
-		w.done = true // A test seems to wait for what an earlier failure has ruled out.
-	case usual > 0 && silence > leastHung+3*usual:
-		a.Expire()
-	}
-	// A Go test that fails without a word may be about to print its panic.
-	if w.toEnd || last.Failure != nil && last.Failure.Message == "" || !w.allEnded(a.Plan.Orders, events) {
-		return nil
-	}
-	if erring, _ := errorOf(a.Plan.Orders); erring != "" { // A write that is never made up for may show only in a later test.
-		w.toEnd = true
-		return nil
-	}
-	swallowed, err := swallowedConflict(a, events)
-	w.toEnd = swallowed
-	w.done = w.done || !swallowed
-	return err
-}
-
-func (w *watcher) allEnded(orders map[string]fault.Order, events []gotest.Event) bool {
-	ends := countEnds(events)
-	for test := range orders {
-		if ends[test] < max(w.ends[test], 1) {
-			return false
-		}
-	}
-	return len(orders) > 0
-}
-
-// swallowedConflict reports whether a test passed though a write of its never landed. That
-// may show only in a later test.
-func swallowedConflict(a *trial.Attempt, events []gotest.Event) (bool, error) {
-	run, err := readTrace(a.Trace)
-	run.Events = events
-	return slices.ContainsFunc(run.Outcomes(), func(o trace.Outcome) bool {
-		return o.Failure == nil && slices.ContainsFunc(o.Writes, func(w trace.Write) bool { return w.Fault != "" && w.Swallowed() })
-	}), err
 }

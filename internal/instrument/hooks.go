@@ -25,7 +25,8 @@ type hook struct {
 	pkg   string
 	files []string // those that may hold the edits' code
 	edits []edit
-	// added returns a file that joins the package, given the text of the others.
+	// added returns a file that joins the package, given the text of the others. It can import
+	// only what those do.
 	added func(source string) string
 	// variable is what the hooked package calls, and value what the engine sets it to.
 	variable, variableType, value string

@@ -16,6 +16,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// Version is that of the report folder's format.
+const Version = 1
+
 // What a report folder holds.
 const (
 	JSON    = "report.json"

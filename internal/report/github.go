@@ -42,10 +42,13 @@ func code(text string) string { return "<code>" + literal(text) + "</code>" }
 // Markdown writes a summary, as for a GitHub job.
 func Markdown(w io.Writer, r *stress.Report) error {
 	var b strings.Builder
-	if fmt.Fprintf(&b, "## flakekit: %s\n\n", suiteStatus(r)); r.Hunt != nil {
+	fmt.Fprintf(&b, "## flakekit: %s\n\n", suiteStatus(r))
+	if r.Hunt != nil {
 		huntMarkdown(&b, r)
 	}
-	fmt.Fprintf(&b, "Runs of %s that failed: **%v**. Took %s.\n\n", code(subject(r)), r.Rate(), effort(r))
+	if !isChase(r) {
+		fmt.Fprintf(&b, "Runs of %s that failed: **%v**. Took %s.\n\n", code(subject(r)), r.Rate(), effort(r))
+	}
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(&b, "- **Incomplete:** %s\n", code(gap))
 	}
@@ -62,7 +65,7 @@ func Markdown(w io.Writer, r *stress.Report) error {
 	for _, t := range first(failed, markdownRows) {
 		fmt.Fprintf(&b, "| %s | %s | %s | %v |\n", code(t.Name), code(t.Package), status(t.Rate()), t.Rate())
 	}
-	if r.Campaign.Exec == "" {
+	if r.Campaign.Exec == "" && !isChase(r) {
 		fmt.Fprintf(&b, "\nTests that failed: %d. Tests that never did: %d.\n", len(failed), len(passed))
 	}
 	for _, g := range first(r.Groups, terminalGroups) {

@@ -99,6 +99,9 @@ func untouchedTests(h *stress.Hunt) (names []string) {
 
 // huntCoverage is all coverages, as sentences.
 func huntCoverage(h *stress.Hunt) (text string) {
+	if h.Chased != nil {
+		return ""
+	}
 	if huntedConflicts(h) {
 		text = "Write sites: " + coverage(h) + ". "
 	}
@@ -142,7 +145,10 @@ func unconfirmedText(u stress.Unconfirmed) string {
 	return fmt.Sprintf("%s (%d of %d with the fault, %d of %d with none)", text, u.Failures, u.Trials, u.ControlFailures, u.Controls)
 }
 
-func unconfirmedLabel(u stress.Unconfirmed) string {
+func unconfirmedLabel(r *stress.Report, u stress.Unconfirmed) string {
+	if u.Refuted && isChase(r) {
+		return "different"
+	}
 	if u.Refuted {
 		return "refuted"
 	}
@@ -159,6 +165,9 @@ func replayCommand(r *stress.Report, f stress.Finding) string {
 }
 
 func huntHeadline(r *stress.Report) string {
+	if isChase(r) {
+		return chaseHeadline(r)
+	}
 	switch len(r.Findings) {
 	case 0:
 		return "no findings"
@@ -169,6 +178,9 @@ func huntHeadline(r *stress.Report) string {
 }
 
 func huntEffort(r *stress.Report) string {
+	if isChase(r) {
+		return fmt.Sprintf("%.0fs, %d runs", r.Hunt.Seconds, r.Hunt.Trials)
+	}
 	return fmt.Sprintf("%.0fs; controls: %d, trials: %d", r.Hunt.Seconds, r.Runs, r.Hunt.Trials)
 }
 
@@ -185,7 +197,7 @@ func (t Terminal) hunt(r *stress.Report) {
 		}
 	}
 	for _, u := range ownFailures(r.Hunt) {
-		fmt.Fprintf(table, "  %s\t%s\n", unconfirmedLabel(u), oneLine(unconfirmedText(u)))
+		fmt.Fprintf(table, "  %s\t%s\n", unconfirmedLabel(r, u), oneLine(unconfirmedText(u)))
 	}
 	if n := len(r.Hunt.Unconfirmed) - len(ownFailures(r.Hunt)); n > 0 {
 		fmt.Fprintf(table, "  refuted\tfailures that came only after another, or without the tests that they build on, in the report: %d\n", n)
@@ -208,6 +220,13 @@ func (t Terminal) hunt(r *stress.Report) {
 	}
 	status := suiteStatus(r)
 	fmt.Fprintf(t.W, "\n%s  %s\n", t.paint(status, strings.ToUpper(status)), huntHeadline(r))
+	if isChase(r) {
+		for _, line := range chaseDetails(r.Hunt) {
+			t.field("    ", line[0], line[1])
+		}
+		t.footer(r, huntEffort(r))
+		return
+	}
 	if huntedConflicts(r.Hunt) {
 		t.field("    ", "sites", coverage(r.Hunt))
 	}
@@ -220,12 +239,16 @@ func (t Terminal) hunt(r *stress.Report) {
 }
 
 func huntMarkdown(w io.Writer, r *stress.Report) {
-	fmt.Fprintf(w, "The hunt has **%s**. %s\n\n", huntHeadline(r), huntCoverage(r.Hunt))
+	if isChase(r) {
+		chaseMarkdown(w, r)
+	} else {
+		fmt.Fprintf(w, "The hunt has **%s**. %s\n\n", huntHeadline(r), huntCoverage(r.Hunt))
+	}
 	for _, f := range first(r.Findings, markdownRows) {
 		fmt.Fprintf(w, "<pre>%s  %s</pre>\n\n", findingLabel(f), literal(findingText(r, f)))
 	}
 	for _, u := range first(ownFailures(r.Hunt), markdownRows) {
-		fmt.Fprintf(w, "<pre>%s: %s</pre>\n\n", unconfirmedLabel(u), literal(unconfirmedText(u)))
+		fmt.Fprintf(w, "<pre>%s: %s</pre>\n\n", unconfirmedLabel(r, u), literal(unconfirmedText(u)))
 	}
 	markdownList(w, "Unfinished schedules", unfinished(r.Hunt))
 	markdownList(w, "Tests that a fault missed", missedTests(r.Hunt))

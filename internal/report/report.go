@@ -48,6 +48,9 @@ func status(rate stress.Rate) string {
 }
 
 func suiteStatus(r *stress.Report) string {
+	if isChase(r) {
+		return chaseStatus(r)
+	}
 	if len(r.Findings) > 0 {
 		return findingsStatus(r.Findings)
 	}

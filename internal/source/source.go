@@ -3,6 +3,7 @@
 package source
 
 import (
+	"bytes"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -47,6 +48,12 @@ func (c *Code) file(name string) *file {
 	tree, _ := parser.ParseFile(c.positions, name, data, parser.ParseComments|parser.SkipObjectResolution)
 	c.files[name] = &file{string(data), tree}
 	return c.files[name]
+}
+
+// Mentions reports whether a file holds a text. It keeps nothing, and so suits a search of many files.
+func (c *Code) Mentions(name, text string) bool {
+	data, _ := os.ReadFile(filepath.Join(c.Dir, name))
+	return bytes.Contains(data, []byte(text))
 }
 
 func (c *Code) line(pos token.Pos) int { return c.positions.PositionFor(pos, false).Line }

@@ -24,6 +24,8 @@ type Outcome struct {
 	Failure *gotest.Failure `json:"failure,omitempty"`
 	// Cut says that a wait of its was ended early, so the failure might not have come.
 	Cut bool `json:"cut,omitempty"`
+	// Unlike says why its failure is not the one that is being chased, if it isn't.
+	Unlike string `json:"unlike,omitempty"`
 	// Group names the first of the tests that it shares objects with, or is empty.
 	Group string `json:"group,omitempty"`
 	// Named lists the earlier tests whose objects it asked for by name, and Listed those whose
@@ -106,7 +108,7 @@ func (o *Outcome) Disturbed() bool {
 
 // FailedLike reports whether the test failed, and in the same place as f.
 func (o *Outcome) FailedLike(f gotest.Failure) bool {
-	return o.Failure != nil && o.Failure.Location == f.Location
+	return o.Failure != nil && o.Failure.Location == f.Location && o.Unlike == ""
 }
 
 // Outcomes returns one for each test that ran to a result, in the order of their ends.

@@ -30,7 +30,7 @@ func (s Strategy) ruleOnRetries(h *evidence.History, p *path, outruns []attempt)
 		return ruling{verdict: stress.SiteSound, reason: retries}
 	}
 
-	c := &evidence.Case{Seen: reached[first].Answer, Question: q, Path: p.Path, Tally: evidence.Tally{Direct: true}}
+	c := &evidence.Case{Seen: reached[first].Answer, Question: q, Path: p.Path, Tally: evidence.Tally{Direct: true, Chased: h.Chased}}
 	for _, a := range reached {
 		c.Tally.AddWith(exhausted(a))
 		if exhausted(a) {

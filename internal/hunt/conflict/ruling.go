@@ -227,5 +227,5 @@ func (p *path) weigh(h *evidence.History, c *evidence.Case, first attempt, attem
 	}
 	with := slices.DeleteFunc(h.Of(c.Seen.Test), func(a evidence.Answer) bool { return !conflicted[a.Number] })
 	without := slices.DeleteFunc(h.Controls(control), func(a evidence.Answer) bool { return conflicted[a.Number] })
-	return evidence.Weigh(evidence.Tally{Direct: first.direct, Doubted: first.write.Landed}, c.Failure(), with, without, c.Seen.Number)
+	return evidence.Weigh(evidence.Tally{Direct: first.direct, Doubted: first.write.Landed, Chased: h.Chased}, c.Failure(), with, without, c.Seen.Number)
 }

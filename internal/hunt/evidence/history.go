@@ -15,6 +15,8 @@ const mostUnreached, mostBlocked = 2, 5
 // History is the trials of one package. Its zero value is empty.
 type History struct {
 	Trials []*Trial
+	// Chased is as in Tally.
+	Chased bool
 
 	tests    []string
 	answers  map[string][]Answer // by test, those that don't count too
@@ -39,6 +41,7 @@ type ask struct {
 func (h *History) Add(t *Trial) {
 	if h.answers == nil {
 		*h = History{
+			Chased:  h.Chased,
 			answers: map[string][]Answer{}, asks: map[string][]ask{}, askedOf: map[string][]ask{},
 			survived: map[pair]bool{}, blocked: map[pair]bool{}, groups: map[string][]string{}, needWhole: map[string]bool{},
 		}

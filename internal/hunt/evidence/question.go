@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -148,6 +149,8 @@ type Case struct {
 	// says that the test failed for lack of those before it.
 	Polluter  string
 	Dependent bool
+	// Least is a stall below the question's that has brought the failure about too, or 0.
+	Least time.Duration
 	// Passes holds answers to compare the proof with, if the controls aren't those.
 	Passes []Answer
 }

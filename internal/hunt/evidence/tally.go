@@ -20,6 +20,8 @@ const (
 	doubt                        = 10
 	// leastFailures is for a finding, whatever the odds.
 	leastFailures = 3
+	// A hunt looks at hundreds of failures that might come, and a chase at one that has. That takes less.
+	chasingOdds, leastChased = 15, 2
 	// MostRuns bounds each side of a tally. What is still open then stays unknown.
 	MostRuns = 20
 	// directRate stands for the chance, in truth nil, of a failure on a 409 with no conflict.
@@ -65,6 +67,8 @@ type Tally struct {
 	Direct bool
 	// Doubted says that something else points to chance, so it takes longer odds.
 	Doubted bool
+	// Chased says that the failure was named before any run.
+	Chased bool
 
 	compared bool // a run without the fault was made like those with it
 	verdict  Verdict
@@ -101,12 +105,15 @@ func (t *Tally) judge() {
 		return
 	}
 	raised := t.With.Failures*t.Without.Runs > t.Without.Failures*t.With.Runs
-	odds, needed := t.odds(), float64(confirmingOdds)
+	odds, needed, least := t.odds(), float64(confirmingOdds), leastFailures
+	if t.Chased {
+		needed, least = chasingOdds, leastChased
+	}
 	if t.Doubted {
 		needed *= doubt
 	}
 	switch {
-	case odds >= needed && t.With.Failures >= leastFailures && (t.Direct || t.compared && raised):
+	case odds >= needed && t.With.Failures >= least && (t.Direct || t.compared && raised):
 		t.verdict = Confirmed
 	case odds <= refutingOdds && t.With.Runs >= leastFailures:
 		t.verdict = Refuted

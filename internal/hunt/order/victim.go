@@ -72,7 +72,7 @@ func (v victim) decide(r *evidence.Review) evidence.Case {
 	}
 	with := h.Answers(c.Question)
 	c.Proof = slices.DeleteFunc(slices.Clone(with), func(a evidence.Answer) bool { return !a.FailedLike(*v.failed.Failure) })
-	c.Tally = evidence.Weigh(evidence.Tally{}, *v.failed.Failure, with, without, v.failed.Number)
+	c.Tally = evidence.Weigh(evidence.Tally{Chased: h.Chased}, *v.failed.Failure, with, without, v.failed.Number)
 	if h.AlwaysFails(v.failed.Test) {
 		r.Ask(h, &c, alone)
 	} else {

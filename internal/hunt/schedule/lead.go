@@ -21,8 +21,8 @@ type lead struct {
 	doubted bool
 }
 
-// followFailures gives each failure under a schedule its case.
-func (s Strategy) followFailures(h *evidence.History, r *evidence.Review) {
+// Follow gives each failure under a schedule its case.
+func (s Strategy) Follow(h *evidence.History, r *evidence.Review) {
 	var marks []evidence.Mark
 	leads := map[evidence.Mark][]lead{}
 	for _, a := range h.Failures() {
@@ -174,7 +174,7 @@ func (l lead) checkRepeating(c *evidence.Case, r *evidence.Review) {
 	if l.order.Hold != fault.SlowTest || !l.order.Second || c.Verdict == evidence.Refuted {
 		return
 	}
-	unpaused := changed(c.Question, func(o *fault.Order) { o.Stall = time.Nanosecond })
+	unpaused := WithStall(c.Question, time.Nanosecond)
 	answers := l.history.Answers(unpaused)
 	switch {
 	case slices.ContainsFunc(answers, func(a evidence.Answer) bool { return !a.FailedLike(*l.seen.Failure) }):
@@ -217,6 +217,11 @@ func impatient(q evidence.Question) evidence.Question {
 	return changed(q, func(o *fault.Order) { o.Patient = false })
 }
 
+// WithStall returns q with another stall.
+func WithStall(q evidence.Question, stall time.Duration) evidence.Question {
+	return changed(q, func(o *fault.Order) { o.Stall = stall })
+}
+
 // sharingTheStall is for several pauses of the test, which add up as holds don't.
 func sharingTheStall(q evidence.Question, pauses int) evidence.Question {
 	return changed(q, func(o *fault.Order) { o.Stall /= time.Duration(pauses) })
@@ -249,7 +254,7 @@ func (l lead) weigh(q evidence.Question, without []evidence.Answer) evidence.Cas
 			with = append(with, a)
 		}
 	}
-	c.Tally = evidence.Weigh(evidence.Tally{Doubted: l.doubted}, *l.seen.Failure, with, without, l.seen.Number)
+	c.Tally = evidence.Weigh(evidence.Tally{Doubted: l.doubted, Chased: l.history.Chased}, *l.seen.Failure, with, without, l.seen.Number)
 	return c
 }
 

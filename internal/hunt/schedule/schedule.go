@@ -26,7 +26,12 @@ type Strategy struct {
 
 // Review implements evidence.Strategy.
 func (s Strategy) Review(h *evidence.History, r *evidence.Review) {
-	s.followFailures(h, r)
+	s.Follow(h, r)
+	s.Screen(h, r)
+}
+
+// Screen asks each test under each schedule.
+func (s Strategy) Screen(h *evidence.History, r *evidence.Review) {
 	for _, order := range s.schedules() {
 		screen(h, r, order)
 	}

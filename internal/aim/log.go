@@ -1,0 +1,276 @@
+package aim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/flakekit/flakekit/internal/cilog"
+	"github.com/flakekit/flakekit/internal/source"
+)
+
+// errNoneOfItsOwn is for a test that failed only through its subtests or specs.
+var errNoneOfItsOwn = errors.New("the log says that a test failed, but not which of its specs or subtests: give more of the log, or use --at")
+
+// InLog returns a target for each of a log's failures that is in the checkout. notes tell of the others.
+func (c *Checkout) InLog(log *cilog.Log) (targets []*Target, notes []string, err error) {
+	if log.BuildError != "" && (c.only == nil || len(log.Failures) == 0) {
+		hint := ""
+		if len(log.Failures) > 0 {
+			hint = ". To chase its failed tests all the same, name their packages"
+		}
+		return nil, nil, fmt.Errorf("the log shows a build error, which is no flake: %s%s", log.BuildError, hint)
+	}
+	if len(log.Failures) == 0 {
+		return nil, nil, errors.New("the log holds no test failure. It should have a line like \"--- FAIL: TestName\" or \"[FAIL] … [It] …\"; with only a line number, use --at FILE:LINE")
+	}
+	for _, f := range log.Failures {
+		t, err := c.logged(f)
+		switch {
+		case errors.Is(err, errNoneOfItsOwn):
+		case err != nil:
+			notes = append(notes, err.Error())
+		default:
+			t.Shuffled, t.Excerpt = log.Shuffled, !log.Whole
+			targets = append(targets, t)
+		}
+	}
+	if len(targets) == 0 && len(notes) == 0 {
+		return nil, nil, errNoneOfItsOwn
+	} else if len(targets) == 0 {
+		return nil, nil, errors.New(strings.Join(notes[:min(len(notes), 5)], "\n"))
+	}
+	if log.Omitted > 0 {
+		notes = append(notes, fmt.Sprintf("the log has %d more failures after the first %d, which were not read", log.Omitted, cilog.MaxFailures))
+	}
+	return targets, notes, nil
+}
+
+// declaration is a block, and its file.
+type declaration struct {
+	source.Block
+	file string
+}
+
+func (c *Checkout) logged(f cilog.Failure) (*Target, error) {
+	dir := cmp.Or(c.folder(f.Package), c.folder(f.Dir))
+	if f.Node != "" {
+		return nil, fmt.Errorf("a suite failed in its %s, outside any test, which chase can't aim at: measure it with flakekit run", f.Node)
+	}
+	if f.Test == "" {
+		return c.nameless(f, dir)
+	}
+	t := &Target{checkout: c, Test: f.Test}
+	find := c.findGoTest
+	if f.Spec {
+		t.nameSpec(f.Test)
+		find = c.findSpec
+	} else {
+		t.nameGoTest(f.Test, true)
+	}
+	d, err := find(t, f, dir)
+	if err != nil {
+		return nil, err
+	}
+	t.File = d.file
+	if !c.allows(t.Dir) {
+		return nil, fmt.Errorf("%q is not in the packages that you named", f.Test)
+	}
+	entry, certain := c.failingEntry(f, t.Dir)
+	if d.Host || f.Parent && !certain {
+		return nil, errNoneOfItsOwn
+	}
+	t.Line, t.Message = c.place(entry.Location, t.Dir), entry.Message
+	switch {
+	case c.moved(t, f, d, entry):
+		t.Notes = append(t.Notes, fmt.Sprintf("the lines have moved since the log, which has %q failing at %s, so it was chased by its name", f.Test, path.Base(entry.Location)))
+		t.Line = ""
+	case t.Line == "":
+		t.Notes = append(t.Notes, fmt.Sprintf("the log doesn't say at which line of this module %q failed, so it was chased by its name", f.Test))
+	}
+	return t, nil
+}
+
+// nameless is for a message and its line with no test's name, and for a panic outside the tests' goroutines.
+func (c *Checkout) nameless(f cilog.Failure, dir string) (*Target, error) {
+	for _, e := range f.Entries {
+		if location := c.place(e.Location, dir); location != "" {
+			t, err := c.atLine(location, dir)
+			if err == nil {
+				t.Message = e.Message
+			}
+			return t, err
+		}
+	}
+	return nil, errors.New("the log has a failure that names no test, and no line of this module")
+}
+
+func (c *Checkout) notHere(f cilog.Failure) error {
+	return fmt.Errorf("the log names a test that isn't here: %q is not in the module in %s. Check out the commit that CI ran, or name the module's folder with -C", f.Test, c.code.Dir)
+}
+
+// findGoTest sets t.Dir, and returns the top-level test.
+func (c *Checkout) findGoTest(t *Target, f cilog.Failure, dir string) (declaration, error) {
+	top, _, _ := strings.Cut(f.Test, "/")
+	if f.Package != "" && dir == "" && strings.Contains(f.Package, "/") && !strings.HasPrefix(f.Package, c.code.Path+"/") {
+		return declaration{}, c.notHere(f)
+	}
+	var found []declaration
+	for _, file := range c.testFiles("") {
+		if !c.code.Mentions(file, "func "+top+"(") {
+			continue
+		}
+		for _, b := range c.code.Blocks(file) {
+			if !b.Spec && slices.Equal(b.Texts, []string{top}) {
+				found = append(found, declaration{b, file})
+			}
+		}
+	}
+	found = preferring(found, func(d declaration) bool { return path.Dir(d.file) == dir })
+	found = preferring(found, func(d declaration) bool {
+		return slices.ContainsFunc(f.Entries, func(e cilog.Entry) bool {
+			return path.Dir(fileOf(c.place(e.Location, path.Dir(d.file)))) == path.Dir(d.file)
+		})
+	})
+	return c.inOnePackage(t, f, found)
+}
+
+// findSpec sets t.Dir. It returns a declaration with no block if the spec's text is computed.
+func (c *Checkout) findSpec(t *Target, f cilog.Failure, dir string) (declaration, error) {
+	file := ""
+	for _, e := range slices.Concat([]cilog.Entry{{Location: f.Declared}}, f.Entries) {
+		if placed := fileOf(c.place(e.Location, dir)); file == "" && strings.HasSuffix(placed, "_test.go") {
+			file, dir = placed, path.Dir(placed)
+		}
+	}
+	found := c.specsNamed(f.Test, c.testFiles(dir))
+	if len(found) == 0 && dir != "" {
+		t.Dir = dir
+		return declaration{file: file}, nil
+	}
+	found = preferring(found, func(d declaration) bool { return d.file == file })
+	found = preferring(found, func(d declaration) bool { return d.First == lineOf(f.Declared) })
+	return c.inOnePackage(t, f, found)
+}
+
+// specsNamed returns the specs that have the most of a text in their source.
+func (c *Checkout) specsNamed(text string, files []string) (found []declaration) {
+	words := strings.Fields(bracketed.ReplaceAllString(text, ""))
+	most := 0
+	for _, file := range files {
+		if len(words) == 0 || !c.code.Mentions(file, words[len(words)-1]) {
+			continue
+		}
+		for _, b := range c.code.Blocks(file) {
+			length := len(strings.Join(b.Texts, ""))
+			if !b.Spec || !b.Leaf || b.Texts[len(b.Texts)-1] == "" || length < most || !spells(b, text) {
+				continue
+			}
+			if length > most {
+				found, most = nil, length
+			}
+			found = append(found, declaration{b, file})
+		}
+	}
+	return found
+}
+
+// spells reports whether a spec's texts come in a log's text in order, the last at its end.
+func spells(b source.Block, text string) bool {
+	for _, part := range b.Texts {
+		var found bool
+		_, text, found = strings.Cut(text, strings.Join(strings.Fields(part), " "))
+		if !found {
+			return false
+		}
+	}
+	return strings.TrimSpace(bracketed.ReplaceAllString(text, "")) == ""
+}
+
+// preferring keeps those that are preferred, if any is.
+func preferring(all []declaration, preferred func(declaration) bool) []declaration {
+	if !slices.ContainsFunc(all, preferred) {
+		return all
+	}
+	return slices.DeleteFunc(all, func(d declaration) bool { return !preferred(d) })
+}
+
+// inOnePackage sets t.Dir, if the declarations agree on it.
+func (c *Checkout) inOnePackage(t *Target, f cilog.Failure, found []declaration) (declaration, error) {
+	if len(found) == 0 {
+		return declaration{}, c.notHere(f)
+	}
+	t.Dir = path.Dir(found[0].file)
+	if i := slices.IndexFunc(found, func(d declaration) bool { return path.Dir(d.file) != t.Dir }); i >= 0 {
+		return declaration{}, fmt.Errorf("%q is both in ./%s and in ./%s, and the log doesn't say which failed: name the package", f.Test, t.Dir, path.Dir(found[i].file))
+	}
+	return found[0], nil
+}
+
+// failingEntry picks the entry that is the failure. certain says that it is no log line.
+func (c *Checkout) failingEntry(f cilog.Failure, dir string) (entry cilog.Entry, certain bool) {
+	inModule := func(e cilog.Entry) bool { return c.place(e.Location, dir) != "" }
+	inTest := func(e cilog.Entry) bool { return strings.Contains(e.Location, "_test.go:") }
+	statement := func(e cilog.Entry) source.Statement { return c.code.StatementAt(c.place(e.Location, dir)) }
+	for _, is := range []func(cilog.Entry) bool{
+		func(e cilog.Entry) bool { return inModule(e) && (f.Spec || kindOf(e.Message).panics) },
+		func(e cilog.Entry) bool { return inTest(e) && !statement(e).Logs && looksLikeFailure(e.Message) },
+		func(e cilog.Entry) bool { return c.code.Asserts(c.place(e.Location, dir)) && inTest(e) },
+	} {
+		if i := slices.IndexFunc(f.Entries, is); i >= 0 {
+			return f.Entries[i], true
+		}
+	}
+	for _, is := range []func(cilog.Entry) bool{
+		func(e cilog.Entry) bool { return inTest(e) && statement(e).CanFail },
+		func(e cilog.Entry) bool { return inTest(e) && looksLikeFailure(e.Message) },
+		func(e cilog.Entry) bool { return inModule(e) && !statement(e).Logs },
+		func(e cilog.Entry) bool { return inTest(e) || f.Spec || e.Location == "" },
+	} {
+		for _, e := range slices.Backward(f.Entries) {
+			if is(e) {
+				return e, false
+			}
+		}
+	}
+	return cilog.Entry{}, false
+}
+
+// moved reports whether the log's line can't be the one that it was.
+func (c *Checkout) moved(t *Target, f cilog.Failure, d declaration, entry cilog.Entry) bool {
+	if t.Line == "" {
+		return strings.Contains(entry.Location, "_test.go:")
+	}
+	declaredThere := lineOf(f.Declared) == d.First && fileOf(c.place(f.Declared, t.Dir)) == d.file
+	if f.Declared != "" && d.First > 0 && !declaredThere {
+		return true
+	}
+	s, k := c.code.StatementAt(t.Line), kindOf(t.Message)
+	switch {
+	case s.First == 0, !s.CanFail && !k.panics, c.inAnotherTest(t, d):
+		return true
+	case t.Message == "" || k.panics || d.First > 0 && declaredThere:
+		return false
+	}
+	// Only a wait says that it has timed out, or for how long it held.
+	waited := strings.Contains(t.Message, "Timed out after") || strings.Contains(t.Message, "Failed after")
+	return s.Checks && waited || s.Waits && !waited && !k.timesOut && strings.HasPrefix(t.Message, "Expected")
+}
+
+func (c *Checkout) inAnotherTest(t *Target, d declaration) bool {
+	b, found := c.blockAround(t.Line)
+	switch {
+	case !found || b.Host:
+		return false
+	case b.Spec != t.spec:
+		return true
+	case b.Spec:
+		return b.Leaf && d.First > 0 && (b.First != d.First || fileOf(t.Line) != d.file)
+	}
+	// A subtest may report through its parent's t, and call a closure of its parent's.
+	around := subtestName(b)
+	return !strings.HasPrefix(t.Test, around) && !strings.HasPrefix(around, t.Test+"/")
+}

@@ -1,0 +1,235 @@
+package hunt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/aim"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/instrument"
+	"github.com/flakekit/flakekit/internal/outdir"
+	"github.com/flakekit/flakekit/internal/trace"
+	"github.com/flakekit/flakekit/internal/trial"
+	"github.com/flakekit/flakekit/stress"
+)
+
+const (
+	// ChaseDelay is the longest stall that a chase tries by default.
+	ChaseDelay = 3 * time.Second
+	// mostChains is how many files' failures are chased at a time.
+	mostChains = 3
+)
+
+// Chase is a hunt for failures that are known to happen. Of its Config, Packages, Faults and
+// Strict don't apply.
+type Chase struct {
+	Config
+	// Module is the one that the Targets are in. Notes go into the report.
+	Module  *gotest.Module
+	Targets []*aim.Target
+	Notes   []string
+}
+
+// Run chases, and writes report.json. Errors are as for stress.Run.
+func (c Chase) Run(ctx context.Context) (*stress.Report, error) {
+	c.Log = cmp.Or(c.Log, io.Discard)
+	if c.Out != "" {
+		if err := outdir.Check(c.Out); err != nil {
+			return nil, err
+		}
+	}
+	launcher, err := newLauncher(ctx, c.Config.Config)
+	if err != nil {
+		return nil, err
+	}
+	defer launcher.Close()
+	return c.run(ctx, launcher)
+}
+
+func (c Chase) run(ctx context.Context, launcher *trial.Launcher) (*stress.Report, error) {
+	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31-1))
+	c.MaxDelay = cmp.Or(c.MaxDelay, ChaseDelay)
+	h := &chaser{hunter: &hunter{config: c.Config, budget: budget{length: cmp.Or(c.Budget, leastBudget)}, controlRuns: map[*evidence.Trial]*trace.Run{}}}
+	h.report = c.newReport(h.budget.length)
+	r := h.report
+	if err := h.prepare(ctx, launcher, c); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	var err error
+	r.Dir = c.Out
+	if r.Dir == "" {
+		r.Dir, err = outdir.Default(c.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	release, err := outdir.Claim(r.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	// Until the end, what is on disk must not pass for a result.
+	r.Gaps = []string{"the chase didn't finish"}
+	if err := outdir.WriteReport(r.Dir, r); err != nil {
+		return nil, err
+	}
+
+	h.budget.began = time.Now()
+	err = h.runTrials(ctx, launcher, h)
+	for _, chain := range h.chains {
+		chain.stop()
+	}
+	err = errors.Join(err, h.err)
+	if err == nil {
+		r.Gaps = r.Gaps[1:]
+	}
+	err = errors.Join(err, h.conclude(), outdir.WriteReport(r.Dir, r))
+	if absent := h.allAbsent(); err == nil && absent != nil {
+		return nil, absent
+	}
+	return r, err
+}
+
+func (c Chase) newReport(budget time.Duration) *stress.Report {
+	dir, _ := filepath.Abs(c.Dir)
+	return &stress.Report{
+		Version: outdir.Version, Interval: stress.Rate{}.Interval(), ModuleDir: c.Module.InRepository(), Campaign: c.Campaign,
+		Notes: append([]string{}, c.Notes...), Tests: []stress.Test{}, Groups: []stress.Group{}, Trouble: []stress.Trouble{}, Findings: []stress.Finding{},
+		Hunt: &stress.Hunt{
+			Faults: Faults, Dir: dir, BudgetSeconds: budget.Seconds(),
+			Sites: []stress.Site{}, Delays: []stress.DelayTrial{}, Unconfirmed: []stress.Unconfirmed{},
+		},
+	}
+}
+
+// chaser is the launcher's driver for a chase.
+type chaser struct {
+	*hunter
+	pursuits []*pursuit
+	chains   []*chain
+	err      error
+}
+
+// chain is the failures of one file, which are chased in turn, since the first may cause the others.
+type chain struct {
+	pursuits []*pursuit
+	// resume runs the chain's code until that has given a search something to ask, and returns the search.
+	resume  func() (*search, bool)
+	stop    func()
+	current *search
+	done    bool
+}
+
+// prepare builds the targets' packages, and sorts the targets into chains.
+func (h *chaser) prepare(ctx context.Context, launcher *trial.Launcher, c Chase) error {
+	suites := map[string]*trial.Suite{}
+	h.report.Campaign.Packages = nil
+	for _, t := range c.Targets {
+		if suites[t.Dir] == nil {
+			suite, err := h.build(ctx, launcher, filepath.Join(c.Module.Dir, t.Dir), t)
+			if err != nil {
+				return err
+			}
+			suites[t.Dir] = suite
+			h.report.Campaign.Packages = append(h.report.Campaign.Packages, suite.Name)
+			h.report.Notes = append(h.report.Notes, suite.Notes...)
+		}
+		p := &pursuit{chaser: h, target: t, suite: suites[t.Dir]}
+		h.pursuits = append(h.pursuits, p)
+		i := slices.IndexFunc(h.chains, func(other *chain) bool {
+			first := other.pursuits[0].target
+			return first.Dir == t.Dir && first.File == t.File
+		})
+		if i < 0 {
+			i = len(h.chains)
+			h.chains = append(h.chains, &chain{})
+		}
+		h.chains[i].pursuits = append(h.chains[i].pursuits, p)
+	}
+	for _, chain := range h.chains {
+		chain.resume, chain.stop = iter.Pull(chain.chase)
+	}
+	return nil
+}
+
+func (h *chaser) build(ctx context.Context, launcher *trial.Launcher, dir string, t *aim.Target) (*trial.Suite, error) {
+	listing, err := gotest.List(ctx, buildOptions(h.config.Config), []string{dir})
+	if err != nil {
+		return nil, err
+	}
+	pkg := listing.Packages[0]
+	if t.File != "" && !slices.Contains(pkg.TestFiles, filepath.Base(t.File)) {
+		return nil, fmt.Errorf("%s is excluded by build constraints: pass its tags with --tags", t.File)
+	}
+	if _, err := instrument.Fitting(listing.Packages, []string{pkg.ImportPath}); err != nil {
+		return nil, fmt.Errorf("%w. To repeat %v until it fails, use flakekit run", err, t)
+	}
+	return launcher.Build(ctx, pkg, true)
+}
+
+func (c *chain) chase(yield func(*search) bool) {
+	for i, p := range c.pursuits {
+		if p.follows != nil {
+			continue
+		}
+		p.yield = yield
+		p.chase()
+		p.findFollowers(c.pursuits[i+1:])
+		if p.stopped {
+			return
+		}
+	}
+}
+
+// Next lets each chain go on that has had all its answers.
+func (h *chaser) Next(mayStart func(*trial.Suite) bool) *trial.Run {
+	active := 0
+	for _, c := range h.chains {
+		for !c.done && active < mostChains && h.err == nil && !h.budget.spent() && (c.current == nil || c.current.idle()) {
+			var more bool
+			c.current, more = c.resume()
+			c.done = !more
+			if more {
+				h.err = c.current.reconsider()
+			}
+		}
+		if !c.done {
+			active++
+		}
+	}
+	h.outOfBudget = h.outOfBudget || active > 0 && h.budget.spent()
+	if h.err != nil {
+		return nil
+	}
+	return h.hunter.Next(mayStart)
+}
+
+// Watch also ends the runs that a confirmed finding has made needless.
+func (h *chaser) Watch(running []*trial.Attempt) error {
+	for _, a := range running {
+		if s := h.owners[a.Number]; len(s.review.Questions) == 0 && s.confirmed() != nil {
+			a.Stop()
+		}
+	}
+	return h.hunter.Watch(running)
+}
+
+func (s *search) idle() bool {
+	return s.controlsDue == 0 && len(s.running) == 0 && len(s.review.Questions) == 0
+}
+
+func (s *search) confirmed() *evidence.Case {
+	if i := slices.IndexFunc(s.review.Cases, func(c evidence.Case) bool { return c.Verdict == evidence.Confirmed }); i >= 0 {
+		return &s.review.Cases[i]
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package hunt
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/aim"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/trace"
+)
+
+// markUnlike says of each failure of a target's tests that isn't the target why it isn't.
+func markUnlike(target *aim.Target, t *evidence.Trial, run *trace.Run) {
+	orders := ordersOf(t.Asked)
+	for i, o := range t.Outcomes {
+		if o.Failure != nil && target.Names(o.Test) {
+			t.Outcomes[i].Unlike = unlike(target, o, run, orders[o.Test].Stall)
+		}
+	}
+}
+
+func unlike(target *aim.Target, o trace.Outcome, run *trace.Run, stall time.Duration) string {
+	limit, held := run.TimedOut(o.Test)
+	held = min(held, stall)
+	// Beyond what a busy machine does, half a timeout is enough to fail a sound wait.
+	stalledOut := limit > 0 && (held >= limit*9/10 || stall > DefaultDelay && held >= limit/2)
+	switch {
+	case !target.Fails(*o.Failure, run.FailedThrough(o.Test)):
+		return "that is another line than the one that is chased"
+	case !target.SameKind(o.Failure.Message):
+		return "with another kind of message than the log's"
+	case stalledOut:
+		return fmt.Sprintf("only because the stall used up the wait's timeout of %v", limit)
+	}
+	return ""
+}
+
+// isTarget reports whether an answer has the failure that its search is for.
+func (s *search) isTarget(a evidence.Answer) bool {
+	return a.Failure != nil && a.Unlike == "" && !a.Frame && s.target.Names(a.Test)
+}
+
+// targetIn returns the answer of one trial that has the target's failure.
+func (s *search) targetIn(number int) (evidence.Answer, bool) {
+	answers := s.history.AnswersIn(number)
+	if i := slices.IndexFunc(answers, s.isTarget); i >= 0 {
+		return answers[i], true
+	}
+	return evidence.Answer{}, false
+}
+
+// candidates returns the tests that have run, and that may have the target's failure.
+func (s *search) candidates() []string {
+	var tests []string
+	for number := range s.history.Trials {
+		for _, a := range s.history.AnswersIn(number) {
+			if !a.Frame && s.target.Names(a.Test) {
+				tests = add(tests, a.Test)
+			}
+		}
+	}
+	return tests
+}
+
+// leanedOn returns the tests that may leave a candidate something: the one before it, and
+// earlier ones that it shares objects with.
+func (s *search) leanedOn() (tests []string) {
+	all := slices.DeleteFunc(slices.Clone(s.history.Tests()), func(test string) bool {
+		answers := s.history.Of(test)
+		return len(answers) == 0 || answers[0].Frame || answers[0].Parent
+	})
+	candidates := s.candidates()
+	for _, candidate := range candidates {
+		place := slices.Index(all, candidate)
+		for i, test := range all[:max(place, 0)] {
+			if (i == place-1 || s.history.Lean(test, candidate)) && !slices.Contains(candidates, test) {
+				tests = add(tests, test)
+			}
+		}
+	}
+	return tests
+}
+
+// ever reports whether a candidate has had such an answer, that counts.
+func (s *search) ever(such func(evidence.Answer) bool) bool {
+	return slices.ContainsFunc(s.candidates(), func(test string) bool { return slices.ContainsFunc(s.history.Of(test), such) })
+}
+
+func (s *search) hasPassed() bool {
+	return s.ever(func(a evidence.Answer) bool { return a.Failure == nil && (!a.Parent || s.target.Test != "") })
+}
+
+func (s *search) hasFailedUnaided() bool {
+	return s.ever(func(a evidence.Answer) bool { return s.isTarget(a) && s.natural(a) })
+}

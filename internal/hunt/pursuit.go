@@ -1,0 +1,324 @@
+package hunt
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/aim"
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/order"
+	"github.com/flakekit/flakekit/internal/trial"
+)
+
+// pursuit is the chase of one failure. Its methods are one sequence of steps, and each call of
+// ask waits for the runs that a step takes.
+type pursuit struct {
+	*chaser
+	target *aim.Target
+	suite  *trial.Suite
+	yield  func(*search) bool
+	// stopped says that no more runs will be made.
+	stopped bool
+
+	own   []*search // one for each scope that was opened
+	tried []string
+	// found is the case that reproduces the failure, and where the search that has it.
+	found *evidence.Case
+	where *search
+	// follows is the earlier failure that brings this one about, or nil.
+	follows *pursuit
+	// absent says that the checkout has no such test, and broken that it never got as far as the failure.
+	absent, broken bool
+}
+
+// strategyFunc is a step's strategy.
+type strategyFunc func(*evidence.History, *evidence.Review)
+
+func (f strategyFunc) Review(h *evidence.History, r *evidence.Review) { f(h, r) }
+
+func (p *pursuit) over() bool { return p.stopped || p.found != nil }
+
+// ask returns when a strategy has no more questions, and takes the case that it has confirmed.
+func (p *pursuit) ask(s *search, strategy strategyFunc) {
+	if p.stopped {
+		return
+	}
+	s.strategies = []evidence.Strategy{strategy}
+	p.stopped = !p.yield(s)
+	if c := s.confirmed(); c != nil && p.found == nil {
+		p.found, p.where = c, s
+	}
+	s.strategies, s.review = nil, evidence.Review{}
+}
+
+func (p *pursuit) note(s *search, what string) {
+	text := what + ", " + s.scope.Name
+	p.tried = add(p.tried, text)
+	fmt.Fprintf(p.config.Log, "chasing   %v: %s\n", p.target, text)
+}
+
+// open returns a search of one scope. Unless toEnd is set, even its controls end with the target.
+func (p *pursuit) open(scope aim.Scope, toEnd bool) *search {
+	s := newSearch(Config{long: math.MaxInt64}, p.suite.Package)
+	s.suite, s.target, s.scope = p.suite, p.target, scope
+	s.strategies, s.hurry, s.history.Chased = nil, true, true
+	s.awaited = func(events []gotest.Event) bool {
+		controlling := len(s.controls) == 0
+		if !p.target.Single() {
+			return !controlling && s.asksAll()
+		}
+		return slices.ContainsFunc(events, func(e gotest.Event) bool {
+			return !e.Begins && p.target.Names(e.Test.Name) && (e.Failed || !controlling || !toEnd)
+		})
+	}
+	p.own, p.searches = append(p.own, s), append(p.searches, s)
+	return s
+}
+
+// asksAll reports whether every run under way has orders, whose tests it ends with.
+func (s *search) asksAll() bool {
+	for _, t := range s.running {
+		if len(ordersOf(t.Asked)) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// mostTries bounds the first controls of a scope.
+const mostTries = 3
+
+// control runs a scope with no fault: again if the target fails, or an earlier test, since that may be chance.
+func (p *pursuit) control(s *search) {
+	for try := range mostTries {
+		if p.stopped {
+			return
+		}
+		p.note(s, "no fault")
+		s.controlsDue = 1
+		p.ask(s, func(*evidence.History, *evidence.Review) {})
+		failures := slices.DeleteFunc(s.history.Failures(), func(a evidence.Answer) bool { return a.Number != try || a.Frame })
+		if s.hasPassed() || len(failures) == 0 {
+			return
+		}
+		_, lost := failures[0].Lost()
+		own := p.target.Names(failures[0].Test)
+		if own && !lost && (try > 0 || !s.isTarget(failures[0])) {
+			return
+		}
+	}
+}
+
+// chase begins with the fewest tests that the target passes with.
+func (p *pursuit) chase() {
+	scopes := p.target.Scopes(p.suite.Package)
+	explored := false
+	for i, scope := range scopes {
+		s := p.open(scope, i == 0)
+		p.control(s)
+		switch {
+		case p.stopped:
+			return
+		case len(s.candidates()) == 0 && len(s.history.Failures()) == 0:
+			p.absent = true
+			return
+		case !s.hasPassed() && (explored || !s.hasFailedUnaided()):
+			continue // It leans on other tests.
+		}
+		if p.target.Shuffled && !s.hasFailedUnaided() && i+1 < len(scopes) {
+			p.tryOrder(p.wider(s, scopes[i+1]))
+		}
+		p.tryFaults(s)
+		if p.over() {
+			return
+		}
+		// A test that leans on others can fail without them just as it did in CI.
+		if s.hasPassed() {
+			p.tryHarder(s, scopes[i+1:])
+			return
+		}
+		explored = true
+	}
+	p.broken = !explored
+}
+
+// tryHarder is for a failure that no stall of a busy machine has brought back in its narrowest scope.
+func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
+	if s.hasFailedUnaided() {
+		p.measure(s)
+		return
+	}
+	p.tryEarlierTests(s)
+	// The whole package may take long, so it comes last.
+	for _, scope := range wider[:max(len(wider)-1, min(len(wider), 1))] {
+		p.tryCompany(p.wider(s, scope))
+	}
+	for _, stall := range p.stalls()[1:] {
+		for _, sort := range p.sorts(s) {
+			p.tryDelay(s, sort, stall, nil)
+		}
+	}
+	if len(wider) > 1 {
+		p.tryCompany(p.wider(s, wider[len(wider)-1]))
+	}
+}
+
+// wider returns the search of a scope, or nil if that is of no use: the chase is over, or the
+// scope has no more tests than a narrower one.
+func (p *pursuit) wider(narrow *search, scope aim.Scope) *search {
+	if p.over() {
+		return nil
+	}
+	i := slices.IndexFunc(p.own, func(s *search) bool { return s.scope.Name == scope.Name })
+	if i < 0 {
+		i = len(p.own)
+		p.control(p.open(scope, true))
+	}
+	s := p.own[i]
+	if s == narrow || len(s.candidates()) == 0 || len(s.history.Tests()) <= len(p.own[i-1].history.Tests()) && !s.hasFailedUnaided() {
+		return nil
+	}
+	return s
+}
+
+// tryFaults tries each sort of fault, with the stall of a busy machine. What the message points to comes first.
+func (p *pursuit) tryFaults(s *search) {
+	conflicted := gotest.Cause(p.target.Message) == gotest.CauseConflict || p.target.Message == "" && p.target.AtWrite()
+	if conflicted {
+		p.tryConflicts(s)
+	}
+	for _, sort := range p.sorts(s) {
+		p.tryDelay(s, sort, p.stalls()[0], nil)
+	}
+	if !conflicted {
+		p.tryConflicts(s)
+	}
+}
+
+// tryCompany looks for the cause in the other tests of a scope, which may be nil.
+func (p *pursuit) tryCompany(s *search) {
+	if s != nil && !s.hasFailedUnaided() && !p.target.Shuffled {
+		p.tryEarlierTests(s)
+	}
+	p.tryOrder(s)
+	if s != nil && p.target.Shuffled {
+		p.tryEarlierTests(s)
+	}
+	if s != nil && !p.over() && s.hasFailedUnaided() {
+		p.measure(s)
+	}
+}
+
+// tryEarlierTests disturbs those that may leave the target something.
+func (p *pursuit) tryEarlierTests(s *search) {
+	earlier := s.leanedOn()
+	if len(earlier) == 0 {
+		return
+	}
+	p.tryDelay(s, fault.LagWatch, p.stalls()[0], earlier)
+	p.tryDelay(s, fault.SlowController, p.stalls()[0], earlier)
+	p.tryConflictsIn(s, earlier, "conflicts in the tests before it")
+}
+
+func (p *pursuit) tryOrder(s *search) {
+	if s == nil || p.over() {
+		return
+	}
+	p.note(s, "the opposite order")
+	p.ask(s, order.Strategy{Ignored: func(a evidence.Answer) bool { return !s.isTarget(a) }}.Review)
+}
+
+// measured is how many controls give the rate of a failure that comes by itself.
+const measured = 6
+
+// measure is for a failure that comes with no fault, and that no fault was shown to have a part in.
+func (p *pursuit) measure(s *search) {
+	p.ask(s, func(h *evidence.History, r *evidence.Review) {
+		for _, c := range s.naturalTargets() {
+			control := evidence.Control(c.Seen.Test, nil)
+			if h.Stuck(control) == "" && h.TimesAsked(control) < 2*measured {
+				r.Questions = append(r.Questions, slices.Repeat([]evidence.Question{control}, max(0, measured-len(h.Controls(control))))...)
+			}
+		}
+	})
+	p.takeUnaided(s)
+}
+
+func (p *pursuit) takeUnaided(s *search) {
+	if cases := s.naturalTargets(); len(cases) > 0 && p.found == nil {
+		p.found, p.where = &cases[0], s
+	}
+}
+
+func (s *search) naturalTargets() []evidence.Case {
+	var proof []evidence.Answer
+	for _, a := range s.history.Failures() {
+		if s.isTarget(a) && s.natural(a) && (proof == nil || a.Mark() == proof[0].Mark()) {
+			proof = append(proof, a)
+		}
+	}
+	if proof == nil {
+		return nil
+	}
+	return []evidence.Case{s.naturalCase(proof)}
+}
+
+// findFollowers brings the failure about once more, and goes on through the later ones of its file.
+func (p *pursuit) findFollowers(later []*pursuit) {
+	later = slices.DeleteFunc(slices.Clone(later), func(other *pursuit) bool { return other.follows != nil })
+	if p.found == nil || p.stopped || len(later) == 0 || p.found.Question.Orders == nil {
+		return
+	}
+	scopes := p.target.Scopes(p.suite.Package)
+	s := p.open(scopes[max(len(scopes)-2, 0)], true)
+	s.usualWaits = p.where.usualWaits
+	s.awaited = func(events []gotest.Event) bool {
+		return !slices.ContainsFunc(later, func(other *pursuit) bool {
+			return !slices.ContainsFunc(events, func(e gotest.Event) bool { return !e.Begins && other.target.Names(e.Test.Name) })
+		})
+	}
+	p.own = p.own[:len(p.own)-1] // Its failures are expected, and need no mention.
+	for try := 0; try < mostTries && !p.stopped; try++ {
+		p.ask(s, askedUpTo(p.found.Question, try+1))
+		if p.stopped {
+			return
+		}
+		if first, failed := s.targetIn(try); failed {
+			p.markFollowers(s.history.AnswersIn(try)[first.Place+1:], later)
+			return
+		}
+	}
+}
+
+func (p *pursuit) markFollowers(answers []evidence.Answer, later []*pursuit) {
+	for _, a := range answers {
+		// To lose a conflict is a cause of its own.
+		if _, lost := a.Lost(); a.Failure == nil || lost {
+			continue
+		}
+		for _, other := range later {
+			if other.target.Names(a.Test) && other.target.Fails(*a.Failure, nil) && other.target.SameKind(a.Failure.Message) {
+				other.follows = p
+			}
+		}
+	}
+}
+
+// askedUpTo asks a question until it has been asked so many times.
+func askedUpTo(q evidence.Question, times int) strategyFunc {
+	return func(h *evidence.History, r *evidence.Review) {
+		if h.TimesAsked(q) < times {
+			r.Questions = append(r.Questions, q)
+		}
+	}
+}
+
+// stalls returns those to try, the shortest first.
+func (p *pursuit) stalls() []time.Duration {
+	steps := []time.Duration{DefaultDelay, time.Second, ChaseDelay}
+	return append(slices.DeleteFunc(steps, func(d time.Duration) bool { return d >= p.config.MaxDelay }), p.config.MaxDelay)
+}

@@ -1,0 +1,108 @@
+package hunt
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+	"github.com/flakekit/flakekit/internal/hunt/schedule"
+)
+
+// sorts returns the sorts of delay, the likeliest for the target's message first.
+func (p *pursuit) sorts(s *search) []string {
+	switch gotest.Cause(p.target.Message) {
+	case gotest.CauseWebhook, gotest.CauseCache, gotest.CauseRefused, gotest.CauseNoKind:
+		return []string{fault.SlowStart, fault.LagWatch, fault.SlowController, fault.SlowTest}
+	case gotest.CauseExists, gotest.CauseConflict:
+		return []string{fault.LagWatch, fault.SlowController, fault.SlowTest, fault.SlowStart}
+	}
+	// A test that fails by itself is mostly too slow for its controller, and needs that slowed to pass.
+	if s.hasFailedUnaided() && !s.hasPassed() {
+		return []string{fault.SlowTest, fault.SlowController, fault.LagWatch, fault.SlowStart}
+	}
+	return []string{fault.SlowController, fault.LagWatch, fault.SlowTest, fault.SlowStart}
+}
+
+// tryDelay runs the target, and those earlier tests, under both schedules of one sort.
+func (p *pursuit) tryDelay(s *search, sort string, stall time.Duration, earlier []string) {
+	if p.over() || s.followedInVain && s.hasFailedUnaided() {
+		return
+	}
+	tests, before := slices.Concat(earlier, s.candidates()), len(s.history.Trials)
+	noted := false
+	p.ask(s, func(h *evidence.History, r *evidence.Review) {
+		schedule.Strategy{Chosen: []string{sort}, MaxDelay: stall}.Screen(h, r)
+		applies := slices.ContainsFunc(r.Reaches, func(reach evidence.Reach) bool { return reach.Applies && slices.Contains(tests, reach.Test) })
+		// Once the failure has come, what didn't reach the test needs no second try.
+		seen := slices.ContainsFunc(h.Failures(), func(a evidence.Answer) bool { return a.Number >= before && s.isTarget(a) })
+		r.Questions = slices.DeleteFunc(r.Questions, func(q evidence.Question) bool {
+			return !applies || !slices.Contains(tests, q.Test) || seen && h.TimesAsked(q) > 0
+		})
+		if len(r.Questions) > 0 && !noted {
+			noted = true
+			p.note(s, fmt.Sprintf("%s of %v", sort, stall))
+		}
+	})
+	p.followLeads(s, stall)
+}
+
+// mostFollowing bounds the runs that go to the leads at one stall.
+const mostFollowing = 14
+
+// followLeads narrows and confirms the failure, if it has come under a schedule. A failure that
+// comes only now and then is tried with the next stall.
+func (p *pursuit) followLeads(s *search, from time.Duration) {
+	stalls, followed := p.stalls(), false
+	for i := slices.Index(stalls, from); i < len(stalls) && !p.over(); i++ {
+		before := len(s.history.Trials)
+		// More of a stall doesn't help to tell a failure from chance.
+		last := i == len(stalls)-1 || s.hasFailedUnaided()
+		strategy := schedule.Strategy{
+			Chosen: schedule.Faults, MaxDelay: stalls[i],
+			Ignored: func(a evidence.Answer) bool { return !s.isTarget(a) || a.Number < s.spent },
+		}
+		p.ask(s, func(h *evidence.History, r *evidence.Review) {
+			strategy.Follow(h, r)
+			followed = followed || len(r.Cases) > 0
+			unsteady := slices.ContainsFunc(r.Cases, func(c evidence.Case) bool {
+				return c.Question.Stage == evidence.Confirm && c.Tally.With.Runs > c.Tally.With.Failures
+			}) && !slices.ContainsFunc(r.Questions, func(q evidence.Question) bool { return q.Stage == evidence.Narrow })
+			if unsteady && !last || len(h.Trials)-before >= mostFollowing {
+				r.Questions = nil
+			}
+		})
+		if p.found != nil {
+			p.shorten(s, stalls[i], slices.Concat([]time.Duration{0}, stalls)[i])
+		}
+		if !followed || last {
+			break
+		}
+	}
+	if followed {
+		s.spent, s.followedInVain = len(s.history.Trials), p.found == nil
+	}
+}
+
+// shorten tries stalls between the one that has brought the failure back and the one before it.
+// The trace mostly shows how much of a stall was needed, but not if all of it was sat out.
+func (p *pursuit) shorten(s *search, enough, tooShort time.Duration) {
+	c := p.found
+	if _, needed := heldFor(c.Proof[0], c.Question); needed < enough*9/10 || c.Cure != nil {
+		return
+	}
+	const steps = 3
+	for step := range time.Duration(steps - 1) {
+		stall := (tooShort + (enough-tooShort)*(steps-1-step)/steps).Round(shortestStep(enough))
+		q := schedule.WithStall(c.Question, stall)
+		p.ask(s, askedUpTo(q, 1))
+		if !slices.ContainsFunc(s.history.Answers(q), s.isTarget) {
+			return
+		}
+		c.Least = stall
+	}
+}
+
+func shortestStep(stall time.Duration) time.Duration { return min(100*time.Millisecond, stall/10) }

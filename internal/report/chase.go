@@ -1,0 +1,81 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/flakekit/flakekit/stress"
+)
+
+const (
+	statusReproduced    = "reproduced"
+	statusNotReproduced = "not reproduced"
+)
+
+func isChase(r *stress.Report) bool { return r.Hunt != nil && r.Hunt.Chased != nil }
+
+func chaseStatus(r *stress.Report) string {
+	if len(r.Findings) > 0 {
+		return statusReproduced
+	}
+	return statusNotReproduced
+}
+
+func chaseHeadline(r *stress.Report) string {
+	all, reproduced := r.Hunt.Chased, 0
+	if len(all) == 1 {
+		return oneLine(chasedName(all[0]))
+	}
+	for _, c := range all {
+		if c.Finding != "" {
+			reproduced++
+		}
+	}
+	return fmt.Sprintf("%d of %d failures came back", reproduced, len(all))
+}
+
+func chasedName(c stress.Chased) string { return cmp.Or(c.Location, c.Test) }
+
+// chaseDetails are labelled lines on the failures that have no finding of their own.
+func chaseDetails(h *stress.Hunt) (lines [][2]string) {
+	for _, c := range h.Chased {
+		if c.Follows {
+			lines = append(lines, [2]string{"follows", chasedName(c) + " fails because of " + c.Finding})
+		}
+		if c.Finding != "" || len(c.Tried) == 0 {
+			continue
+		}
+		for _, text := range byScope(c.Tried) {
+			if len(h.Chased) > 1 {
+				text = chasedName(c) + ", " + text
+			}
+			lines = append(lines, [2]string{"tried", text})
+		}
+	}
+	return lines
+}
+
+// byScope joins the steps, such as "conflicts, alone", that were made with the same tests.
+func byScope(tried []string) (lines []string) {
+	index := map[string]int{}
+	for _, step := range tried {
+		what, scope, _ := strings.Cut(step, ", ")
+		if i, known := index[scope]; known {
+			lines[i] += ", " + what
+		} else {
+			index[scope] = len(lines)
+			lines = append(lines, scope+": "+what)
+		}
+	}
+	return lines
+}
+
+func chaseMarkdown(w io.Writer, r *stress.Report) {
+	fmt.Fprintf(w, "%s. Took %s.\n\n", code(chaseHeadline(r)), huntEffort(r))
+	for _, line := range first(chaseDetails(r.Hunt), markdownRows) {
+		fmt.Fprintf(w, "- %s: %s\n", line[0], code(line[1]))
+	}
+	fmt.Fprintln(w)
+}
