@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -239,13 +240,17 @@ func (c *Checkout) failingEntry(f cilog.Failure, dir string) (entry cilog.Entry,
 	return cilog.Entry{}, false
 }
 
+var setUp = regexp.MustCompile(`(Before|After)Each\(`)
+
 // moved reports whether the log's line can't be the one that it was.
 func (c *Checkout) moved(t *Target, f cilog.Failure, d declaration, entry cilog.Entry) bool {
 	if t.Line == "" {
 		return strings.Contains(entry.Location, "_test.go:")
 	}
 	declaredThere := lineOf(f.Declared) == d.First && fileOf(c.place(f.Declared, t.Dir)) == d.file
-	if f.Declared != "" && d.First > 0 && !declaredThere {
+	// Ginkgo v1's JUnit has the line of the block that failed, which may be a BeforeEach.
+	inSetUp := setUp.MatchString(c.code.SourceLine(c.place(f.Declared, t.Dir)))
+	if f.Declared != "" && d.First > 0 && !declaredThere && !inSetUp {
 		return true
 	}
 	s, k := c.code.StatementAt(t.Line), kindOf(t.Message)

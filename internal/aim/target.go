@@ -82,7 +82,7 @@ func (t *Target) nameBlock(b source.Block) {
 	for _, text := range b.Texts {
 		parts = append(parts, cmp.Or(quote(strings.TrimSpace(text)), ".*"))
 	}
-	t.pattern = strings.Join(parts, `\s+`)
+	t.pattern = strings.Join(parts, `\s+(when\s+)?`) // When puts that word before its text.
 	if b.Leaf {
 		t.pattern += `\s*$`
 	}

@@ -43,7 +43,7 @@ type specFailure struct {
 const nodes = `It|Measurement|(?:Just)?(?:Before|After)Each|(?:Before|After)All|Report(?:Before|After)(?:Each|Suite)|(?:Synchronized)?(?:Before|After)Suite|DeferCleanup(?: \(\w+\))?`
 
 var (
-	blockStart = regexp.MustCompile(`(?:[•+]|\[(` + nodes + `)\]) \[(FAILED|PANICKED|TIMEDOUT)!?\](?: DURING REPETITION #\d+)? \[[\d.]+ seconds\]$` +
+	blockStart = regexp.MustCompile(`(?:[•+](?:!|\.\.\.)?|\[(` + nodes + `)\]) \[(FAILED|PANICKED|TIMEDOUT)!?\](?: DURING REPETITION #\d+)? \[[\d.]+ seconds\]$` +
 		`|(?:[•+](?:!|\.\.\.)? |^)(Failure|Panic|Timeout)(?: in Spec \w+ \(\w+\))? \[[\d.]+ seconds\]$`)
 	messageStart = regexp.MustCompile(`^\[(FAILED|PANICKED|TIMEDOUT)\](?: |$)`)
 	messageEnd   = regexp.MustCompile(`^In \[(?:` + nodes + `)\] at: (.*\.go:\d+)|^::error file=(.*),line=(\d+)::|^(?:` + nodes + `) \d\d/\d\d/\d\d \d\d:`)

@@ -62,7 +62,7 @@ func (g *goTests) line(line, text string) {
 	if g.crash != nil && g.followCrash(text) {
 		return
 	}
-	if g.open != nil && (indent > g.indent || text == "") && !strings.HasPrefix(text, "--- ") {
+	if g.open != nil && (indent > g.indent || text == "") && !(strings.HasPrefix(text, "--- ") && resultLine.MatchString(text)) {
 		g.grow(text)
 		return
 	}

@@ -9,14 +9,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/flakekit/flakekit/internal/gotest"
 )
 
 // junitCase is a testcase element, as far as it has been read.
 type junitCase struct {
 	name, class string
 	// dir is in Ginkgo's reports alone.
-	dir    string
-	failed bool
+	dir              string
+	failed, panicked bool
 	// message is the failure's attribute, and text its content.
 	message, text string
 }
@@ -52,7 +54,8 @@ func readJUnit(r io.Reader, log *Log) error {
 				c = junitCase{name: attribute(element, "name"), class: attribute(element, "classname"), dir: dir}
 			case "failure", "error":
 				inFailure = attribute(element, "type") != "interrupted"
-				c.failed, c.message = inFailure, attribute(element, "message")
+				c.failed, c.panicked = inFailure, attribute(element, "type") == "panicked"
+				c.message = attribute(element, "message")
 			}
 		case xml.CharData:
 			if inFailure && len(c.text) < MaxElement {
@@ -132,7 +135,7 @@ func (c junitCase) bareEntries() (declared string, entries []Entry) {
 	lines := strings.Split(strings.TrimSpace(c.text), "\n")
 	first := locationIn(strings.TrimSpace(lines[0]))
 	if c.message != "" || first == "" {
-		return "", []Entry{{first, c.message}}
+		return "", (&specFailure{message: c.message, location: first, panicked: c.panicked, stack: gotest.Frames(c.text)}).finish().Entries
 	}
 	f := specFailure{first: true}
 	g := ginkgo{block: &f, state: inMessage}

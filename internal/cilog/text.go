@@ -43,7 +43,7 @@ func (c *console) line(line string) {
 		}
 	case strings.HasPrefix(text, "Running Suite: "):
 		c.ginkgo.begin(text)
-	case strings.HasPrefix(text, "Summarizing "):
+	case strings.HasPrefix(text, "Summarizing "), text == "=== Failed":
 		c.log.Whole = true
 	case strings.HasPrefix(text, "-test.shuffle "), strings.HasPrefix(text, "Random Seed: ") && strings.HasSuffix(text, "ill randomize all specs"):
 		c.log.Shuffled = true

@@ -50,7 +50,7 @@ func compare(in Input) *comparison {
 		c.timedOut = w.Cut || gotest.Cause(in.Failure.Message) == gotest.CauseWait || w.Limit > 0 && w.End.Sub(w.Start) >= w.Limit*19/20
 	}
 	if immediate && !c.timedOut && len(c.check.requests) > 0 {
-		c.checkedAt = c.check.requests[len(c.check.requests)-1].Start
+		c.checkedAt = c.failing.seenBy(c.check.requests[len(c.check.requests)-1])
 	}
 	twin := c.passing.twin(c.check)
 	switch next := slices.Index(c.passingMoves(), twin) + 1; {
@@ -61,6 +61,18 @@ func compare(in Input) *comparison {
 		c.passedAt = c.passing.moves[next].start
 	}
 	return c
+}
+
+// seenBy returns the time up to which a request saw the controllers' writes. That is its start,
+// unless its response shows a write whose own response came later.
+func (s *story) seenBy(r *fault.Record) time.Time {
+	seen := r.Start
+	for _, w := range s.writes {
+		if r.Reads() && s.changed[w] && w.UID == r.UID && w.Version != "" && version(w.Version) <= version(r.Version) && !w.End.Before(seen) {
+			seen = w.End.Add(time.Nanosecond)
+		}
+	}
+	return seen
 }
 
 func (c *comparison) passingMoves() []*move {

@@ -97,7 +97,7 @@ var pairs = []struct {
 	}},
 	{"TestRetryWithoutRefetch", stress.CauseBrokenRetry, stress.BlameTest, []miss{
 		{"there is one attempt", firstAttemptOnly, stress.CauseUnretriedWrite},
-		{"each attempt has a new version", change(conflicted, func(r *fault.Record) { r.Lock = r.Start.Format("150405000000") }), stress.CauseExhaustedRetry},
+		{"each attempt has a new version", change(conflicted, func(r *fault.Record) { r.Lock = r.Start.Format(time.RFC3339Nano) }), stress.CauseExhaustedRetry},
 	}},
 	{"TestExpectInsideEventually", stress.CauseBrokenRetry, stress.BlameTest, []miss{
 		{"there is no wait around it", both(firstAttemptOnly, drop(is(fault.Waited))), stress.CauseUnretriedWrite},

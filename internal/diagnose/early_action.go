@@ -27,7 +27,9 @@ func (c *comparison) overtakings() (all []overtaking) {
 			continue
 		}
 		for _, l := range c.lacks(m.write().Start, twin.write().End) {
-			if l.certain {
+			// A write that was refused may have reached the server after the controller's all the same.
+			inTime := !m.write().Succeeded() && l.attempt != nil && l.attempt.Succeeded() && l.attempt.End.Before(m.write().End)
+			if l.certain && !inTime {
 				all = append(all, overtaking{m, l, covers(twin.write(), l.expected)})
 			}
 		}
@@ -81,13 +83,18 @@ func earlyAction(c *comparison) *finding {
 	if m == nil {
 		return nil
 	}
+	return c.actedBeforeSeen(m, e.write, e.step("comes before the test's next write"))
+}
+
+// actedBeforeSeen takes the step at which the controller could first see the earlier write.
+func (c *comparison) actedBeforeSeen(m *move, unseen *fault.Record, seen step) *finding {
 	w := m.write()
 	at := c.site(w)
 	return &finding{
 		cause: stress.CauseEarlyAction, blame: stress.BlameTest, at: at,
-		why:    fmt.Sprintf("the test made its %s before the controller had seen the %s, and catching up didn't make up for that", c.request(w), c.request(e.write)),
-		advice: fmt.Sprintf("before %s, %s until %s", c.moveCode(m), c.poll(at), c.reactionTo(e.write, m)),
-		shown:  []step{stepOf(e.write, ""), stepOf(w, ""), e.step("comes before the test's next write")},
+		why:    fmt.Sprintf("the test made its %s before the controller had seen the %s, and catching up didn't make up for that", c.request(w), c.request(unseen)),
+		advice: fmt.Sprintf("before %s, %s until %s", c.moveCode(m), c.poll(at), c.reactionTo(unseen, m)),
+		shown:  []step{stepOf(unseen, ""), stepOf(w, ""), seen},
 	}
 }
 

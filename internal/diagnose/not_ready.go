@@ -26,9 +26,15 @@ func notReady(c *comparison) *finding {
 	if start == nil {
 		return nil
 	}
+	if f := c.unseenAtStart(start); f != nil && !direct {
+		return f
+	}
 	overtakes := func(m *move) bool { return m.start.Before(start.End) && m.start.After(start.Start.Add(-atOnce)) }
 	at, shown := c.failingLine(), []step{stepOf(start, "comes before the test needs it")}
-	first := slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.write() != nil && overtakes(m) })
+	first := slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.write() != nil && overtakes(m) && c.reconciles(part, m.write()) })
+	if first < 0 {
+		first = slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.write() != nil && overtakes(m) })
+	}
 	switch {
 	case direct && start.End.Before(c.checkedAt.Add(-atOnce)):
 		return nil // It had started, and is out of reach for some other reason.
@@ -63,11 +69,47 @@ func (c *comparison) lateStart() (part string) {
 	}
 	// One that is held before the first test may be let go, and still not be ready, when that begins.
 	for _, r := range c.Failing.Records {
-		if r.What == fault.Held && r.Fault == fault.SlowStart && r.Start.Before(c.failing.failedAt) && c.startOf(r.Part).End.After(c.failing.began) {
+		if r.What != fault.Held || r.Fault != fault.SlowStart || r.Start.After(c.failing.failedAt) {
+			continue
+		}
+		// A later start of the same part is another manager's.
+		if start := c.startOf(r.Part); start.End.After(c.failing.began) && start.Start.Before(r.Start.Add(atOnce)) {
 			part = r.Part
 		}
 	}
 	return part
+}
+
+// reconciles reports whether a controller makes a pass for a write's object, in either run.
+func (c *comparison) reconciles(part string, w *fault.Record) bool {
+	for _, s := range []*story{c.failing, c.passing} {
+		for _, pass := range s.allPasses() {
+			if pass.Part == part && strings.HasSuffix(pass.Name, "/"+w.Name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// unseenAtStart: the test changed an object twice before its controller started, which so never saw
+// the first change. Any delay of the controller's does the same, so the test should wait for that to be seen.
+func (c *comparison) unseenAtStart(start *fault.Record) *finding {
+	var writes []*move
+	for _, m := range c.failing.moves {
+		if w := m.write(); w != nil && c.failing.changed[w] && c.reconciles(start.Part, w) {
+			writes = append(writes, m)
+		}
+	}
+	if len(writes) < 2 || c.passing == nil {
+		return nil
+	}
+	m, unseen := writes[len(writes)-1], writes[len(writes)-2].write()
+	w := m.write()
+	if !covers(w, unseen) || !unseen.Modifies() || !w.Modifies() || unseen.End.Before(start.Start.Add(-aftermath)) || w.Start.After(start.End) {
+		return nil
+	}
+	return c.actedBeforeSeen(m, unseen, stepOf(start, "comes before the test's next write"))
 }
 
 // startOf returns the last start of a part that was due by the failure, or else the first, or nil.

@@ -214,6 +214,14 @@ func (s *story) twin(m *move) *move {
 	return nil
 }
 
+// allPasses returns nil if s is.
+func (s *story) allPasses() map[int]*fault.Record {
+	if s == nil {
+		return nil
+	}
+	return s.passes
+}
+
 // record returns what stands for the move: its wait, or its last request.
 func (m *move) record() *fault.Record {
 	if m.wait != nil {

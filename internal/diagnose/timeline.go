@@ -69,6 +69,11 @@ func (c *comparison) timeline(f *finding) (steps []stress.Step) {
 		shown = append(shown, step{at: c.failing.failedAt})
 	}
 	slices.SortStableFunc(shown, func(a, b step) int { return a.at.Compare(b.at) })
+	if i := slices.IndexFunc(shown, func(s step) bool { return s.record == nil }); i >= 0 && i+1 < len(shown) && shown[i+1].record.What == fault.Waited {
+		// Gomega fails the test an instant before its wait ends.
+		shown[i], shown[i+1] = shown[i+1], shown[i]
+		shown[i].at = shown[i+1].at
+	}
 	for _, s := range shown {
 		described := c.describe(s)
 		described.Millis = float64(s.at.Sub(shown[0].at).Microseconds()) / 1000

@@ -141,6 +141,9 @@ func (r *Record) Scope() Scope {
 	return Scope{r.Qualified(), r.Path()}
 }
 
+// Key returns the Name that a pass for r's object has.
+func (r Request) Key() string { return r.Namespace + "/" + r.Name }
+
 // Succeeded reports whether the server did as r asked.
 func (r *Record) Succeeded() bool {
 	return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -133,7 +135,9 @@ func (p *Probe) disturb(x *exchange, r *Record, allowed bool) {
 	}
 	r.Fault = Force
 	moved, err := compete(x)
-	if !moved {
+	if !moved && apierrors.IsNotFound(err) {
+		r.Fault = Race // Its object has gone this time, and may be there in another run.
+	} else if !moved {
 		r.Refused = "the competing write failed: " + err.Error()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -89,6 +90,18 @@ func (l lab) hunt(c Config) (*stress.Report, error) {
 		c.compared = func(in diagnose.Input) { l.record(in) }
 	}
 	return c.run(l.t.Context(), l.launcher)
+}
+
+func (l lab) chase(log string) (*stress.Report, error) {
+	module, targets := targetsOf(l.t, l.Dir, log)
+	return Chase{Config: Config{Config: l.Config, Budget: time.Hour}, Module: module, Targets: targets}.run(l.t.Context(), l.launcher)
+}
+
+// lineOf returns the one line of a file that has a mark.
+func (c corpus) lineOf(name, mark string) string {
+	lines := slices.Collect(maps.Keys(c.marked(name, mark)))
+	c.Expect(lines).To(HaveLen(1), mark)
+	return lines[0]
 }
 
 func (l lab) replay(r *stress.Report, f stress.Finding) (Result, error) {
@@ -215,6 +228,18 @@ func TestCorpus(t *testing.T) {
 		f.Recipe = fmt.Appendf(nil, `{"target": {"path": %q, "n": 0, "mode": "race", "tries": 1}, "files": %s, "site": %q,
 			"test": "TestHelper", "resource": "configmaps", "nth": 0, "repeat": 0}`, now.Path, files, f.Site)
 		NewWithT(t).Expect(lab.replay(r, f)).To(Equal(Reproduced))
+	})
+
+	t.Run("chase", func(t *testing.T) {
+		g, racy := NewWithT(t), findings["TestNoRetry"]
+		chased, err := lab.chase(fmt.Sprintf("--- FAIL: TestNoRetry (0.01s)\n    %s: %s\n", racy.Location, racy.Message))
+		g.Expect(chased, err).To(HaveField("Findings", HaveExactElements(And(HaveField("Site", racy.Site), HaveField("Diagnosis.Cause", stress.CauseUnretriedWrite)))))
+		g.Expect(chased.Hunt.Chased).To(HaveExactElements(HaveField("Finding", "c1")))
+		g.Expect(lab.replay(chased, chased.Findings[0])).To(Equal(Reproduced))
+		g.Expect(stress.Open(chased.Dir)).To(HaveField("Gaps", BeEmpty()))
+
+		_, err = lab.chase("--- FAIL: TestHelper/gone (0.01s)\n")
+		g.Expect(err).To(MatchError(ContainSubstring("isn't here")))
 	})
 
 	t.Run("strict, with a fixed port", func(t *testing.T) {

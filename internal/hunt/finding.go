@@ -111,7 +111,7 @@ func (h *hunter) delayFinding(n narrator, c evidence.Case) (stress.Finding, erro
 		least = min(least, stall.Truncate(stallStep)+stallStep)
 	}
 	scopes, _ := heldFor(c.Proof[0], c.Question)
-	if c.Cure != nil {
+	if c.Cure != nil || order.Hold == fault.SlowStart && order.Only == nil {
 		scopes = scopes[:1]
 	}
 	f.Summary = "fails when " + n.when(order.Hold, scopes, least)

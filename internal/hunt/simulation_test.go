@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -22,6 +23,8 @@ type fake struct {
 	needs    []int
 	strength float64
 	earlier  bool
+	// least is the stall that it takes.
+	least time.Duration
 	// curedBy is a sort of schedule under which it doesn't fail by itself.
 	curedBy string
 	// It fails whenever an earlier test of its group has, or is skipped then if ordered is set.
@@ -121,6 +124,9 @@ func (s *simulation) finish(t *evidence.Trial) {
 		broken[f.group] = broken[f.group] || o.Failure != nil
 		t.Outcomes = append(t.Outcomes, o)
 	}
+	if s.target != nil {
+		markUnlike(s.target, t, &trace.Run{})
+	}
 	s.history.Add(t)
 	if err := s.reconsider(); err != nil {
 		panic(err)
@@ -134,14 +140,17 @@ func (s *simulation) outcome(f fake, order fault.Order, before []trace.Outcome) 
 	}
 	for i := range fakeThings {
 		if _, held := order.Rank(thing(i)); held && order.Hold != "" && !f.idle {
-			o.Holds = append(o.Holds, trace.Hold{Scope: thing(i), Sort: order.Hold, From: f.name})
+			o.Holds = append(o.Holds, trace.Hold{Scope: thing(i), Sort: order.Hold, From: f.name, Stall: order.Stall})
 		}
 	}
 	holds := o.Holds
 	if f.earlier {
-		holds = before[len(before)-1].Holds
+		holds = nil
+		if len(before) > 0 {
+			holds = before[len(before)-1].Holds
+		}
 	}
-	provoked := f.sort != "" && order.Stall != 1 && !slices.ContainsFunc(f.needs, func(i int) bool {
+	provoked := f.sort != "" && order.Stall != 1 && order.Stall >= f.least && !slices.ContainsFunc(f.needs, func(i int) bool {
 		return !slices.ContainsFunc(holds, func(h trace.Hold) bool { return h.Sort == f.sort && h.Scope == thing(i) })
 	})
 	cured := f.curedBy != "" && order.Hold == f.curedBy

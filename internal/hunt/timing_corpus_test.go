@@ -120,6 +120,14 @@ func TestTimingCorpus(t *testing.T) {
 		c.expectCauses(r, "ginkgo1/ginkgo_test.go")
 	})
 
+	t.Run("a chase raises the stall", func(t *testing.T) {
+		c := corpus{NewWithT(t), c.Config}
+		line := c.lineOf("reported/reported_test.go", "chased")
+		r, err := lab.chase("--- FAIL: TestStampIsFresh (1.00s)\n    " + filepath.Base(line) + ":\n        Expected\n        to be ~\n")
+		c.Expect(r, err).To(HaveField("Findings", HaveExactElements(And(
+			HaveField("Site", line), HaveField("Diagnosis.Cause", stress.CauseUnknown), HaveField("Fix", ""), HaveField("Timing.Millis", BeEquivalentTo(1000))))))
+	})
+
 	t.Run("out of budget in the controls", func(t *testing.T) {
 		config := config
 		config.Packages, config.Budget = []string{"./ginkgo1"}, time.Nanosecond

@@ -101,6 +101,7 @@ func TestAnnotationsAreOneCommandEach(t *testing.T) {
 	Annotations(&out, hostile(t))
 	NewWithT(t).Expect(strings.Split(out.String(), "\n")).To(HaveExactElements(HavePrefix("::error file=sub/a.go,line=1,title=RACE::"),
 		And(HavePrefix("::error file=sub/a.go,line=2,title=TIMING::"), ContainSubstring("with no delay")),
+		HavePrefix("::error file=sub/a.go,line=3,title=ORDER::"),
 		And(HavePrefix("::error file=sub/a%2Cb%3Ac.go,line=3,title=flaky%3A 2/4 = 50.0%25 "), ContainSubstring("50%250A%0A"), Not(ContainSubstring("\r"))),
 		HavePrefix("::warning title=flakekit::"), ""))
 }
@@ -109,8 +110,8 @@ func TestJUnitParsesAndCountsEverything(t *testing.T) {
 	g := NewWithT(t)
 	var root junitRoot
 	g.Expect(xml.Unmarshal([]byte(render(t, JUnit)), &root)).To(Succeed())
-	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 7, Failures: 4, Errors: 1}))
-	g.Expect(root.Suites[0].Cases[3].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
+	g.Expect(root.junitCounts).To(Equal(junitCounts{Tests: 8, Failures: 5, Errors: 1}))
+	g.Expect(root.Suites[0].Cases[4].Name).To(Equal(strings.NewReplacer("\x1b", "\uFFFD", "\x00", "\uFFFD").Replace(nasty)))
 }
 
 func TestMarkdownHasOnlyItsOwnMarkup(t *testing.T) {

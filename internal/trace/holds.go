@@ -26,7 +26,8 @@ type Span struct {
 	Release *fault.Record
 	// Refused is set if it, or another write of the object in its time, was then refused.
 	Refused bool
-	// touched is when its test last sent a request for that resource, before any failure.
+	// touched is when its test last sent a request for that resource, before any failure. For a
+	// controller's start, it is when the test last wrote an object that the controller reconciles.
 	touched time.Time
 }
 
@@ -50,10 +51,16 @@ func (r *Run) spansByTest() map[string][]Span {
 	refusals := map[fault.Request][]*fault.Record{}
 	type use struct{ test, resource string }
 	touched, failed := map[use]time.Time{}, map[string]bool{}
+	controllers := r.controllersByKey()
 	for _, record := range r.Records {
 		failed[record.During] = failed[record.During] || record.What == fault.Failed
 		if record.IsRequest() && record.Caller == fault.ByTest && !failed[record.During] {
 			touched[use{record.During, record.Qualified()}] = record.End
+			for _, part := range controllers[record.Key()] {
+				if !record.Reads() {
+					touched[use{record.During, part}] = record.End
+				}
+			}
 		}
 		if record.What == fault.Released {
 			releases[record.Hold] = record
@@ -67,7 +74,7 @@ func (r *Run) spansByTest() map[string][]Span {
 		if record.What != fault.Held {
 			continue
 		}
-		span := Span{Record: record, Release: releases[record.Hold], touched: touched[use{record.During, record.Qualified()}]}
+		span := Span{Record: record, Release: releases[record.Hold], touched: touched[use{record.During, record.Scope().Resource}]}
 		span.Refused = span.Release != nil && slices.ContainsFunc(refusals[objectName(record)], func(w *fault.Record) bool {
 			return w.Start.Before(span.Release.End) && w.End.After(span.Release.End)
 		})
@@ -80,6 +87,17 @@ func (r *Run) spansByTest() map[string][]Span {
 		slices.SortStableFunc(spans, moreSuspect)
 	}
 	return byTest
+}
+
+// controllersByKey returns the controllers that have made a pass for each key.
+func (r *Run) controllersByKey() map[string][]string {
+	parts := map[string][]string{}
+	for _, pass := range r.Records {
+		if pass.What == fault.Reconciled && !slices.Contains(parts[pass.Name], pass.Part) {
+			parts[pass.Name] = append(parts[pass.Name], pass.Part)
+		}
+	}
+	return parts
 }
 
 func objectName(r *fault.Record) fault.Request {
@@ -97,6 +115,9 @@ func moreSuspect(a, b Span) int {
 			return -1
 		}
 		return 1
+	}
+	if a.Fault == fault.SlowStart && !a.touched.Equal(b.touched) {
+		return b.touched.Compare(a.touched)
 	}
 	// Of writes that it went on without, the test was likeliest to miss the one that it then asked for.
 	byUse := 0

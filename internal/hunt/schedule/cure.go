@@ -7,7 +7,7 @@ import (
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 )
 
-// A test that fails in most controls can't be compared with them. It is compared with its
+// A test that fails in many controls is hard to compare with them. It is compared with its
 // cure: a schedule that slows the other side of the race.
 
 func failsInEveryControl(h *evidence.History, seen evidence.Answer) bool {
@@ -16,18 +16,19 @@ func failsInEveryControl(h *evidence.History, seen evidence.Answer) bool {
 	})
 }
 
-// failsMostly reports whether a failure has come in more than half of its test's controls.
-func failsMostly(h *evidence.History, seen evidence.Answer) bool {
+// failsOften reports whether a failure has come in more than half of its test's controls, or in
+// a third if the test, which may fail at several lines, failed in all of the first.
+func failsOften(h *evidence.History, seen evidence.Answer) bool {
 	count := h.ByItself(seen)
-	return 2*count.Failures > count.Runs
+	return 2*count.Failures > count.Runs || h.AlwaysFails(seen.Test) && count.Failures > 1 && 3*count.Failures >= count.Runs
 }
 
-// enoughControls is how many it takes to say that a test mostly fails, unless it always has.
+// enoughControls is how many it takes to say that a test often fails, unless it always has.
 const enoughControls = 6
 
 func lackingControls(h *evidence.History, seen evidence.Answer) int {
 	control := evidence.Control(seen.Test, nil)
-	if failsInEveryControl(h, seen) || h.Stuck(control) != "" {
+	if h.AlwaysFails(seen.Test) || h.Stuck(control) != "" {
 		return 0
 	}
 	return max(0, enoughControls-max(len(h.Controls(control)), len(h.Answers(control))))

@@ -79,11 +79,17 @@ func (s Strategy) likeliestFirst(leads []lead) []lead {
 		_, scheduled := leadOf(h, a)
 		return a.FailedLike(*seen.Failure) && !a.Disturbed() && !scheduled
 	})
+	// Behind a commoner failure of its test, it is reached too seldom to compare. It is reported as it is.
+	if natural && slices.ContainsFunc(h.Of(seen.Test), func(a evidence.Answer) bool {
+		return a.Failure != nil && a.Unlike == "" && failsOften(h, a) && h.ByItself(a).Failures > h.ByItself(seen).Failures
+	}) {
+		return nil
+	}
 	if natural || slices.ContainsFunc(leads, func(l lead) bool { return l.own }) {
 		leads = slices.DeleteFunc(leads, func(l lead) bool { return !l.own })
 	}
 	incurable := func(l lead) bool { return s.cure(l) == nil }
-	if failsInEveryControl(h, seen) {
+	if failsInEveryControl(h, seen) || failsOften(h, seen) && h.AlwaysFails(seen.Test) {
 		leads = slices.DeleteFunc(leads, incurable)
 	}
 	bySort := map[string]int{}
@@ -146,12 +152,12 @@ func (s Strategy) decide(l lead, r *evidence.Review) evidence.Case {
 	}
 	q, narrowed := l.narrow()
 	c := l.weigh(q, l.history.Controls(q))
-	mostly := c.Tally.Verdict() != evidence.Confirmed && cures && failsMostly(l.history, l.seen)
+	often := c.Tally.Verdict() != evidence.Confirmed && cures && failsOften(l.history, l.seen)
 	lacking := lackingControls(l.history, l.seen)
 	switch {
-	case mostly && lacking > 0:
+	case often && lacking > 0:
 		r.Questions = append(r.Questions, slices.Repeat([]evidence.Question{evidence.Control(q.Test, nil)}, lacking)...)
-	case mostly:
+	case often:
 		r.Ask(l.history, &cured, without)
 		return cured
 	case narrowed:

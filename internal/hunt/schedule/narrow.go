@@ -107,6 +107,10 @@ func (n *narrowing) search() evidence.Question {
 		tests = wider
 		suspects = n.suspects(tests)
 	}
+	// Which part of a manager is late matters less than which is later, and that is lost with fewer held.
+	if n.order.Hold == fault.SlowStart {
+		return n.question(tests, nil)
+	}
 	needed := n.fewest(tests, suspects)
 	q := n.question(tests, needed)
 	if len(needed) == 0 || n.unreliable || n.refuted(q) {

@@ -6,6 +6,7 @@ package timing
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -85,6 +86,12 @@ func init() {
 		cm.Data["id"] = "1"
 		return hope
 	})
+	control("clock", "stamped", func(cm *corev1.ConfigMap) time.Duration {
+		if cm.Data["at"] == "" {
+			cm.Data["at"] = time.Now().Format(time.RFC3339)
+		}
+		return 0
+	})
 	control("generations", "wanted", func(cm *corev1.ConfigMap) time.Duration {
 		cm.Data["ready"], cm.Data["observed"] = "yes", cm.Data["wanted"]
 		return 0
@@ -159,4 +166,16 @@ func TestReportedStatusIsOld(t *testing.T) {
 func TestReportedStatusIsAwaited(t *testing.T) {
 	g, data := secondGeneration(t)
 	g.Eventually(data).Should(HaveKeyWithValue("observed", "2"))
+}
+
+// The stamp has whole seconds, so up to a second of the tolerance is gone from the start. This
+// begins as a second does, and is for a chase: a hunt leaves it out.
+func TestStampIsFresh(t *testing.T) {
+	if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, t.Name()) }) {
+		t.Skip()
+	}
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second + 10*time.Millisecond)))
+	g, _, data := start(t, map[string]string{"stamped": "yes"})
+	g.Eventually(data).Should(HaveKey("at"))
+	g.Expect(time.Parse(time.RFC3339, data()["at"])).To(BeTemporally("~", time.Now(), time.Second)) // chased
 }

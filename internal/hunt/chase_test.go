@@ -1,0 +1,149 @@
+package hunt
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/flakekit/flakekit/internal/aim"
+	"github.com/flakekit/flakekit/internal/cilog"
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/trial"
+	"github.com/flakekit/flakekit/stress"
+)
+
+func targetsOf(t testing.TB, dir, text string) (*gotest.Module, []*aim.Target) {
+	g := NewWithT(t)
+	module, err := gotest.ModuleOf(dir)
+	g.Expect(err).NotTo(HaveOccurred())
+	checkout, err := aim.NewCheckout(module, nil)
+	g.Expect(err).NotTo(HaveOccurred())
+	log, err := cilog.Read(strings.NewReader(text))
+	g.Expect(err).NotTo(HaveOccurred())
+	targets, _, err := checkout.InLog(log)
+	g.Expect(err).NotTo(HaveOccurred())
+	return module, targets
+}
+
+// simulateChase chases a log's failures among fakes that are all in one file, one run at a time.
+func simulateChase(t *testing.T, seed uint64, message string, failed []string, fakes ...fake) (pursuits []*pursuit, runs int) {
+	dir, code, log := t.TempDir(), "package fakes\n", ""
+	for _, f := range fakes {
+		code += "func " + f.name + "() {}\n"
+	}
+	for _, test := range failed {
+		log += "--- FAIL: " + test + " (0.00s)\n"
+	}
+	for name, text := range map[string]string{"go.mod": "module fakes\n", "fakes_test.go": code} {
+		NewWithT(t).Expect(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)).To(Succeed())
+	}
+	module, targets := targetsOf(t, dir, log+"FAIL\tfakes\t1s\n")
+	h := &chaser{hunter: &hunter{config: Config{Config: stress.Config{Log: io.Discard}, MaxDelay: ChaseDelay}}}
+	for _, target := range targets {
+		target.Message = message
+		pursuits = append(pursuits, &pursuit{chaser: h, target: target, suite: &trial.Suite{Package: &gotest.Package{Module: module}}})
+	}
+	random := rand.New(rand.NewPCG(seed, 1))
+	for s := range (&chain{pursuits: pursuits}).chase {
+		chosen := regexp.MustCompile(strings.TrimPrefix(strings.Join(s.scope.Flags, ""), "-test.run="))
+		simulated := &simulation{s, slices.DeleteFunc(slices.Clone(fakes), func(f fake) bool { return !chosen.MatchString(f.name) }), random}
+		NewWithT(t).Expect(s.reconsider()).To(Succeed())
+		for !s.idle() {
+			simulated.finish(s.next(nil))
+			runs++
+		}
+	}
+	for _, p := range pursuits {
+		p.settle()
+	}
+	return pursuits, runs
+}
+
+func outcomeOfChase(p *pursuit) string {
+	switch c := p.found; {
+	case p.follows != nil:
+		return "follows " + p.follows.target.Test
+	case c == nil && p.broken:
+		return "broken"
+	case c == nil:
+		return "nothing"
+	case c.Question.Orders[c.Question.Test].Hold != "" && c.Question.Fault != Conflict:
+		return fmt.Sprint(c.Question.Fault, " ", c.Question.Orders[c.Question.Test].Stall, " or ", c.Least)
+	default:
+		return strings.TrimSpace(c.Question.Fault + " " + c.Polluter)
+	}
+}
+
+func TestChase(t *testing.T) {
+	const conflict = "the object has been modified; please apply your changes"
+	racy := &fakeWrite{rival: "early", overlaps: true}
+	late := func(sort string, least time.Duration) fake {
+		return fake{name: "TestB", sort: sort, needs: []int{0}, strength: 1, least: least}
+	}
+	leaning := late(fault.SlowController, 0)
+	leaning.needed = "TestA"
+	leftover := late(fault.LagWatch, 0)
+	leftover.earlier = true
+	for name, c := range map[string]struct {
+		a, b, c fake
+		message string
+		want    string
+		runs    int
+	}{
+		"a 409":                     {b: fake{write: racy}, message: conflict, want: "conflict", runs: 3},
+		"a late write":              {b: late(fault.SlowController, 0), want: "slow-controller 300ms or 90ms", runs: 9},
+		"a longer stall":            {b: late(fault.LagWatch, 700*time.Millisecond), want: "watch-lag 1s or 800ms", runs: 30},
+		"too long a stall":          {b: late(fault.LagWatch, 4*time.Second), want: "nothing", runs: 30},
+		"it leans on another":       {b: leaning, message: "wrong", want: "slow-controller 300ms or 90ms", runs: 20},
+		"an earlier test's hold":    {b: leftover, want: "watch-lag 300ms or 90ms", runs: 22},
+		"a later test pollutes":     {b: fake{polluter: "TestC"}, want: "test-order TestC", runs: 20},
+		"it comes by itself":        {b: fake{natural: 1}, want: None, runs: 14},
+		"it is sound":               {a: fake{write: racy}, want: "nothing", runs: 32},
+		"another kind of message":   {b: late(fault.SlowController, 0), message: conflict, want: "nothing", runs: 32},
+		"it never gets that far":    {b: fake{natural: 1}, message: conflict, want: "broken", runs: 3},
+		"a 409 where none can come": {b: fake{write: &fakeWrite{rival: "never"}}, message: conflict, want: "nothing", runs: 32},
+		"a rival that can't be helped to win": {
+			b: fake{write: &fakeWrite{rival: "early"}}, message: conflict, want: "conflict", runs: 5,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.a.name, c.b.name, c.c.name = "TestA", "TestB", "TestC"
+			pursuits, runs := simulateChase(t, 1, c.message, []string{"TestB"}, c.a, c.b, c.c)
+			g := NewWithT(t)
+			g.Expect(outcomeOfChase(pursuits[0])).To(Equal(c.want), "%q", pursuits[0].tried)
+			g.Expect(runs).To(BeNumerically("<=", c.runs), "%q", pursuits[0].tried)
+		})
+	}
+}
+
+func TestChaseOfACascade(t *testing.T) {
+	pursuits, _ := simulateChase(t, 1, "", []string{"TestA", "TestB", "TestC"},
+		fake{name: "TestA", group: "g", write: &fakeWrite{rival: "early", overlaps: true}}, fake{name: "TestB", group: "g"},
+		fake{name: "TestC", sort: fault.LagWatch, needs: []int{0}, strength: 1})
+	NewWithT(t).Expect(pursuits).To(HaveExactElements(
+		WithTransform(outcomeOfChase, Equal("conflict")), WithTransform(outcomeOfChase, Equal("follows TestA")), WithTransform(outcomeOfChase, HavePrefix("watch-lag"))))
+}
+
+// A failure that comes by chance is reproduced if it comes, but should seldom be put down to a fault.
+func TestChaseOfChance(t *testing.T) {
+	const suites = 200
+	blamed := 0
+	for seed := range uint64(suites) {
+		pursuits, _ := simulateChase(t, seed, "", []string{"TestA"}, fake{name: "TestA", natural: 0.15}, fake{name: "TestB"})
+		if found := pursuits[0].found; found != nil && found.Question.Fault != None {
+			blamed++
+		}
+	}
+	t.Logf("put down to a fault: %d of %d", blamed, suites)
+	NewWithT(t).Expect(blamed).To(BeNumerically("<=", suites*3/100))
+}
