@@ -33,6 +33,11 @@ const (
 	CauseUnknown        Cause = "unknown"         // the evidence shows none of these
 )
 
+// Patchable reports whether flakekit fix writes patches for the cause.
+func (c Cause) Patchable() bool {
+	return c == CauseUnretriedWrite || c == CauseBrokenRetry || c == CauseEarlyAssertion || c == CauseStaleRead
+}
+
 // Blame says whose code is to be changed.
 type Blame string
 

@@ -124,7 +124,8 @@ type Finding struct {
 	Rivals []string `json:"rivals"`
 	// Callers are the lines that reach Site, if it is in a helper.
 	Callers []string `json:"callers,omitempty"`
-	// Forced is set if only an artificial conflict failed it, under --strict.
+	// Forced is set if only an artificial conflict failed it: under --strict, in a retry that
+	// can't work, or where a chased log shows that its rival can win.
 	Forced bool `json:"forced,omitempty"`
 	// Summary says what the site does wrong, and to which object.
 	Summary string `json:"summary"`

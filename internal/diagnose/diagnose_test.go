@@ -167,7 +167,9 @@ var pairs = []struct {
 	{"TestReportedCreateIsRepeated", stress.CauseRepeatedAction, stress.BlameOperator, []miss{
 		{"it repeats when it passes too", both(nothingLate, noDifference), notKnown},
 	}},
-	{"TestByItself", notKnown, stress.BlameUnknown, nil},
+	{"TestByItself", stress.CauseEarlyAssertion, stress.BlameTest, []miss{
+		{"the controller never writes", drop(controllerWrite), notKnown},
+	}},
 }
 
 type miss struct {
@@ -181,12 +183,10 @@ func TestRecordedPairs(t *testing.T) {
 		t.Run(pair.name, func(t *testing.T) {
 			g, r := NewWithT(t), Of(recorded(t, pair.name))
 			g.Expect(r.Diagnosis).To(And(HaveField("Cause", pair.cause), HaveField("Blame", pair.blame)))
-			if pair.cause != notKnown {
-				g.Expect(r.At).To(MatchRegexp(`_test\.go:\d+$`))
-				g.Expect(r.Advice).NotTo(BeEmpty())
-				g.Expect(len(r.Timeline)).To(BeNumerically("~", 6, 4))
-				g.Expect(r.Timeline).To(ContainElement(HaveField("Refused", true)))
-			}
+			g.Expect(r.At).To(MatchRegexp(`_test\.go:\d+$`))
+			g.Expect(r.Advice).NotTo(BeEmpty())
+			g.Expect(len(r.Timeline)).To(BeNumerically("~", 6, 4))
+			g.Expect(r.Timeline).To(ContainElement(HaveField("Refused", true)))
 		})
 		for _, miss := range pair.misses {
 			t.Run(pair.name+" but "+miss.when, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/flakekit/flakekit/internal/proc"
 )
@@ -43,7 +44,7 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 	}
 	bin := &Binary{Package: p, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
 	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags(), b.Flags)
-	files, err := p.reporterOverlay()
+	files, err := p.overlay()
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +107,22 @@ func (b Builder) goCommand(ctx context.Context, dir string, args []string) error
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err == nil && exit.Code != 0:
-		return fmt.Errorf("%s\n%s", exit.Status, bytes.TrimSpace(out.Bytes()))
+		return &BuildError{exit.Status, string(bytes.TrimSpace(out.Bytes()))}
 	}
 	return err
+}
+
+// BuildError is the go command's refusal.
+type BuildError struct{ status, output string }
+
+func (e *BuildError) Error() string { return e.status + "\n" + e.output }
+
+// FirstError returns the first line of the output that does more than name a package.
+func (e *BuildError) FirstError() string {
+	for line := range strings.Lines(e.output) {
+		if !strings.HasPrefix(line, "# ") {
+			return strings.TrimSpace(line)
+		}
+	}
+	return e.status
 }

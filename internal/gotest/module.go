@@ -16,6 +16,8 @@ import (
 type Module struct {
 	Path string
 	Dir  string
+	// Edits holds texts that are built and read in place of some files, by their names in the module.
+	Edits map[string]string
 
 	mu    sync.Mutex
 	files map[string][]string
@@ -36,6 +38,17 @@ func ModuleOf(dir string) (*Module, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s is in no Go module: run flakekit inside the module to test, or name its folder with -C", start)
+}
+
+// ReadFile returns a file by its name in the module. It reads none outside.
+func (m *Module) ReadFile(name string) ([]byte, error) {
+	if text, edited := m.Edits[name]; edited {
+		return []byte(text), nil
+	}
+	if !filepath.IsLocal(name) {
+		return nil, os.ErrNotExist
+	}
+	return os.ReadFile(filepath.Join(m.Dir, name))
 }
 
 // Rel returns a path or a file:line relative to the module's root, and whether
@@ -92,14 +105,11 @@ func (m *Module) firstFrame(stack string) string {
 // root, or "" if there is none.
 func (m *Module) SourceLine(location string) string {
 	file, line := SplitLocation(location)
-	if !filepath.IsLocal(file) {
-		return ""
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	lines, ok := m.files[file]
 	if !ok {
-		data, err := os.ReadFile(filepath.Join(m.Dir, file))
+		data, err := m.ReadFile(file)
 		if err != nil {
 			return ""
 		}

@@ -25,9 +25,12 @@ var (
 // overlayPrefix starts the name of every file that flakekit adds to a build.
 const overlayPrefix = "zz_flakekit_"
 
-// reporterOverlay returns the content of the files that add the reporter, by path.
-func (p *Package) reporterOverlay() (map[string]string, error) {
+// overlay returns the content of the files that add the reporter, and of the module's Edits, by path.
+func (p *Package) overlay() (map[string]string, error) {
 	files := map[string]string{}
+	for name, text := range p.Module.Edits {
+		files[filepath.Join(p.Module.Dir, name)] = text
+	}
 	if p.Ginkgo == 2 {
 		files[filepath.Join(p.Dir, overlayPrefix+"reporter_test.go")] = strings.Replace(ginkgo2Reporter, "PACKAGE", p.Name, 1)
 		return files, nil
@@ -37,6 +40,9 @@ func (p *Package) reporterOverlay() (map[string]string, error) {
 		source, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
+		}
+		if text, edited := files[path]; edited {
+			source = []byte(text)
 		}
 		if name, rewritten := addReporter(source); rewritten != "" {
 			files[path] = rewritten

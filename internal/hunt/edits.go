@@ -1,16 +1,16 @@
 package hunt
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc32"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
-
-	"github.com/pmezard/go-difflib/difflib"
 
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/source"
+	"github.com/flakekit/flakekit/internal/textdiff"
 )
 
 // nearby is how many lines from a write a fix for it may reach.
@@ -33,7 +33,7 @@ func checksumsOf(code *source.Code, paths ...string) checksums {
 
 // checksums ignores indentation, which wrapping a line in a retry changes.
 func fileChecksums(code *source.Code, file string) string {
-	data, _ := os.ReadFile(filepath.Join(code.Dir, file)) // A file that is gone has no lines.
+	data, _ := code.ReadFile(file) // A file that is gone has no lines.
 	var sums strings.Builder
 	for line := range strings.Lines(string(data)) {
 		fmt.Fprintf(&sums, "%06x ", crc32.ChecksumIEEE([]byte(strings.TrimSpace(line)))>>8)
@@ -58,13 +58,38 @@ func (c checksums) follow(code *source.Code, location string) (same string, near
 	if before == now {
 		return location, nil
 	}
-	for _, op := range difflib.NewMatcherWithJunk(strings.Fields(before), strings.Fields(now), false, nil).GetOpCodes() {
-		if op.Tag == 'e' && op.I1 < line && line <= op.I2 {
-			same = fmt.Sprint(file, ":", line-op.I1+op.J1)
+	moved, kept := 0, true
+	for _, change := range textdiff.Changes(strings.Fields(before), strings.Fields(now)) {
+		for i := 0; change.From-nearby < line && line <= change.To+nearby && i < change.Added; i++ {
+			near = append(near, fmt.Sprint(file, ":", change.From+moved+i+1))
 		}
-		for j := op.J1; op.Tag != 'e' && op.I1-nearby < line && line <= op.I2+nearby && j < op.J2; j++ {
-			near = append(near, fmt.Sprint(file, ":", j+1))
+		kept = kept && (line <= change.From || line > change.To)
+		moved += change.Added - (change.To - change.From)
+		if line > change.To {
+			same = fmt.Sprint(file, ":", line+moved)
 		}
 	}
-	return same, near
+	if !kept || before == "" {
+		return "", near
+	}
+	return cmp.Or(same, location), near
+}
+
+// ErrChanged is for a finding whose code isn't as it was.
+var ErrChanged = errors.New("its code has changed since the hunt")
+
+// intact returns where an old file:line is now, if the test or function around it has at most moved.
+func (c checksums) intact(code *source.Code, location string) (string, error) {
+	file, line := gotest.SplitLocation(location)
+	now, _ := c.follow(code, location)
+	if now == "" {
+		return "", fmt.Errorf("%w, at %s: replay it, or hunt again", ErrChanged, location)
+	}
+	_, lineNow := gotest.SplitLocation(now)
+	first, last := code.Function(now)
+	before, after := strings.Fields(c[file]), strings.Fields(fileChecksums(code, file))
+	if moved := lineNow - line; first > 0 && (first-moved < 1 || last-moved > len(before) || !slices.Equal(before[first-moved-1:last-moved], after[first-1:last])) {
+		return "", fmt.Errorf("%w, around %s: replay it, or hunt again", ErrChanged, now)
+	}
+	return now, nil
 }

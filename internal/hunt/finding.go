@@ -115,7 +115,7 @@ func (h *hunter) delayFinding(n narrator, c evidence.Case) (stress.Finding, erro
 		scopes = scopes[:1]
 	}
 	f.Summary = "fails when " + n.when(order.Hold, scopes, least)
-	f.Recipe = n.delayRecipe(c, h.report.Campaign.Args).encode()
+	f.Recipe = n.delayRecipe(c, h.report.Campaign.Args).covering(n.code, d.At).encode()
 	f.ControlFailures, f.Controls = 0, 0
 	for _, control := range n.history.Controls(c.Question) {
 		f.Controls++
@@ -185,7 +185,7 @@ func (h *hunter) naturalFinding(s *search, c evidence.Case) (stress.Finding, err
 	f.Summary = fmt.Sprintf("fails with no fault, in %d of %d runs", f.Failures, f.Trials)
 	r := s.failureRecipe(c, nil)
 	r.Unaided = true
-	f.Recipe = r.encode()
+	f.Recipe = r.covering(s.code, f.Diagnosis.At).encode()
 	return f, err
 }
 

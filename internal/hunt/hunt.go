@@ -81,7 +81,7 @@ func (c Config) strategies(s *search) (all []evidence.Strategy) {
 		return reason
 	}
 	if slices.Contains(c.Faults, Conflict) {
-		all = append(all, conflict.Strategy{Strict: c.Strict, MaxDelay: c.MaxDelay, Ignored: ignored, Site: s.code.SiteOf})
+		all = append(all, conflict.Strategy{Strict: c.Strict, MaxDelay: c.MaxDelay, Ignored: ignored, Site: s.code.SiteOf, Broken: s.hasBrokenRetry})
 	}
 	if slices.Contains(c.Faults, apierror.Fault) {
 		all = append(all, apierror.Strategy{Ignored: func(a evidence.Answer, path string) bool { return s.accepts(a) || ignored(path) != "" }})

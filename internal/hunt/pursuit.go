@@ -63,7 +63,7 @@ func (p *pursuit) note(s *search, what string) {
 
 // open returns a search of one scope. Unless toEnd is set, even its controls end with the target.
 func (p *pursuit) open(scope aim.Scope, toEnd bool) *search {
-	s := newSearch(Config{long: math.MaxInt64}, p.suite.Package)
+	s := newSearch(Config{Config: p.config.Config, long: math.MaxInt64}, p.suite.Package)
 	s.suite, s.target, s.scope = p.suite, p.target, scope
 	s.strategies, s.hurry, s.history.Chased = nil, true, true
 	s.awaited = func(events []gotest.Event) bool {

@@ -53,7 +53,7 @@ func (p *pursuit) tryWrites(s *search, paths []string, what string) {
 	p.ask(s, func(h *evidence.History, r *evidence.Review) {
 		wanted := slices.Clone(paths)
 		strategy := conflict.Strategy{
-			MaxDelay: p.stalls()[0], Site: s.code.SiteOf,
+			MaxDelay: p.stalls()[0], Site: s.code.SiteOf, Broken: s.hasBrokenRetry,
 			Ignored: func(path string) string {
 				if slices.Contains(wanted, path) {
 					return ""

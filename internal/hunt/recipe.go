@@ -2,6 +2,7 @@ package hunt
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,6 +44,12 @@ type recipe struct {
 func (r recipe) encode() json.RawMessage {
 	data, _ := json.Marshal(r)
 	return data
+}
+
+// covering adds the file of the line to change, so that flakekit fix can tell whether that has been edited.
+func (r recipe) covering(code *source.Code, line string) recipe {
+	maps.Copy(r.Asserts, checksumsOf(code, line))
+	return r
 }
 
 // newRecipe runs a part of the suite only if the proof did.

@@ -23,8 +23,7 @@ func (p *player) replayConflict(ctx context.Context) (Result, string, error) {
 	}
 	ways := slices.Repeat([]map[string]fault.Order{r.Orders}, replayTries)
 	if len(r.Orders) == 0 || r.Files.edited(p.code) {
-		fmt.Fprintln(p.Log, "running it once with no fault, to find the write again")
-		run, err := p.play(ctx, map[string]fault.Order{r.Test: {}}, nil)
+		run, err := p.plainRun(ctx, r.Test)
 		if err != nil {
 			return Unknown, "", err
 		}

@@ -58,8 +58,7 @@ func (p *player) replayError(ctx context.Context) (Result, string, error) {
 	test, _ := errorOf(orders)
 	order := orders[test]
 	if r.Files.edited(p.code) {
-		fmt.Fprintln(p.Log, "running it once with no fault, to find the write again")
-		run, err := p.play(ctx, map[string]fault.Order{test: {}}, nil)
+		run, err := p.plainRun(ctx, test)
 		if err != nil {
 			return Unknown, "", err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/flakekit/flakekit/internal/source"
 	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/internal/trial"
+	"github.com/flakekit/flakekit/internal/vet"
 )
 
 const (
@@ -61,6 +62,8 @@ type search struct {
 
 	surpluses []trace.Surplus // from trials in which no test need have failed
 	announced map[string]bool
+	// vetted returns the package's code as vet sees it, or nil. It is loaded when it is first needed.
+	vetted func(dirs []string) *vet.Code
 }
 
 func newSearch(c Config, pkg *gotest.Package) *search {
@@ -68,7 +71,7 @@ func newSearch(c Config, pkg *gotest.Package) *search {
 		code: source.New(pkg.Module), pkg: pkg, long: cmp.Or(c.long, longSuite),
 		running: map[int]*evidence.Trial{}, usualWaits: map[string]time.Duration{}, ends: map[string]int{}, announced: map[string]bool{},
 	}
-	s.strategies = c.strategies(s)
+	s.strategies, s.vetted = c.strategies(s), vetter(c, pkg.Module)
 	return s
 }
 

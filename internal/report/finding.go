@@ -6,6 +6,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -47,6 +49,9 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 		add("passes", f.Timing.Cure)
 	}
 	add("fix", f.Fix)
+	if f.Diagnosis != nil && f.Diagnosis.Cause.Patchable() {
+		add("patch", shellescape.QuoteCommand([]string{"flakekit", "fix", r.Dir, f.ID}))
+	}
 	add("replay", replayCommand(r, f))
 	return lines
 }
@@ -74,9 +79,14 @@ func counts(f stress.Finding) string {
 
 const faultNone = "none"
 
+// isUnguarded reports whether nothing shows that a finding can happen by itself.
+func isUnguarded(f stress.Finding) bool {
+	return f.Forced && (f.Diagnosis == nil || f.Diagnosis.Cause != stress.CauseBrokenRetry || len(f.Rivals) == 0)
+}
+
 func findingLabel(f stress.Finding) string {
 	switch {
-	case f.Forced:
+	case isUnguarded(f):
 		return "UNGUARDED"
 	case f.Timing != nil || f.Start != nil:
 		return "TIMING"

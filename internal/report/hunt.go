@@ -22,9 +22,9 @@ const (
 // conflict doesn't show. With failures alone that came by themselves, it goes by their rates.
 func findingsStatus(findings []stress.Finding) string {
 	switch {
-	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return !f.Forced && f.Fault != faultNone }):
+	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return !isUnguarded(f) && f.Fault != faultNone }):
 		return statusRace
-	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return f.Forced }):
+	case slices.ContainsFunc(findings, isUnguarded):
 		return statusUnguarded
 	case slices.ContainsFunc(findings, func(f stress.Finding) bool { return f.Failures < f.Trials }):
 		return statusFlaky

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,10 +42,7 @@ func (c *Code) file(name string) *file {
 	if c.files[name] != nil {
 		return c.files[name]
 	}
-	var data []byte
-	if filepath.IsLocal(name) {
-		data, _ = os.ReadFile(filepath.Join(c.Dir, name))
-	}
+	data, _ := c.ReadFile(name)
 	tree, _ := parser.ParseFile(c.positions, name, data, parser.ParseComments|parser.SkipObjectResolution)
 	c.files[name] = &file{string(data), tree}
 	return c.files[name]
@@ -52,7 +50,7 @@ func (c *Code) file(name string) *file {
 
 // Mentions reports whether a file holds a text. It keeps nothing, and so suits a search of many files.
 func (c *Code) Mentions(name, text string) bool {
-	data, _ := os.ReadFile(filepath.Join(c.Dir, name))
+	data, _ := c.ReadFile(name)
 	return bytes.Contains(data, []byte(text))
 }
 
@@ -152,6 +150,33 @@ func (c *Code) Caller(frames []fault.Frame) string {
 		}
 	}
 	return ""
+}
+
+// Function returns the first and last line of the innermost test, spec or declared function
+// around a file:line. Both are 0 if there is none.
+func (c *Code) Function(location string) (first, last int) {
+	name, line := gotest.SplitLocation(location)
+	for _, node := range c.around(location) {
+		if _, declared := node.(*ast.FuncDecl); declared || first == 0 {
+			first, last = c.line(node.Pos()), c.line(node.End())
+		}
+	}
+	for _, b := range c.Blocks(name) {
+		if b.Holds(line) {
+			first, last = b.First, b.Last
+		}
+	}
+	// In a container, it is in a BeforeEach or a closure.
+	for _, node := range c.around(location) {
+		if _, literal := node.(*ast.FuncLit); literal && c.line(node.Pos()) > first && !c.isLeaf(name, first) {
+			return c.line(node.Pos()), c.line(node.End())
+		}
+	}
+	return first, last
+}
+
+func (c *Code) isLeaf(name string, first int) bool {
+	return !slices.ContainsFunc(c.Blocks(name), func(b Block) bool { return b.First == first && b.Spec && !b.Leaf })
 }
 
 // Declaration returns the line of a top-level Go test of the package in dir, or "".

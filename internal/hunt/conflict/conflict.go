@@ -37,6 +37,8 @@ type Strategy struct {
 	Ignored func(path string) string
 	// Site returns the line that a call path is put down to.
 	Site func(path string) string
+	// Broken reports whether the source shows that the retry around a call path's write can't work.
+	Broken func(path string) bool
 }
 
 // path is one chain of calls through which tests write. A helper's line can be sound for one

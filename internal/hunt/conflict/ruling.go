@@ -156,7 +156,9 @@ func (s Strategy) ruleOnFailure(h *evidence.History, p *path, attempts []attempt
 	var more evidence.Review
 	more.Ask(h, c, control)
 	repeated := slices.ContainsFunc(failed, func(a attempt) bool { return a.asked })
-	raceOn := c.Forced && how != forceOnly && races < leastRaces
+	// Whoever wrote the retry has seen the rival win, so there is no need to make it.
+	broken := c.Forced && c.Verdict == evidence.Confirmed && p.Looped && len(p.rivals) > 0 && s.Broken(p.Path)
+	raceOn := c.Forced && !broken && how != forceOnly && races < leastRaces
 	r := ruling{evidence: c}
 	switch {
 	case c.Verdict == evidence.Unknown && misses(attempts) >= 2*mostMisses:
@@ -181,12 +183,14 @@ func (s Strategy) ruleOnFailure(h *evidence.History, p *path, attempts []attempt
 		}
 	case !c.Forced:
 		r.verdict, r.reason = stress.SiteRacy, "it fails when its rival wins"
+	case broken:
+		r.verdict, r.reason = stress.SiteRacy, "its retry can't work, and its object has a rival"
 	case len(p.rivals) == 0:
 		r.verdict, r.reason = stress.SiteNoRival, "it fails under a conflict, but nobody else writes its object"
 	default:
 		r.verdict, r.reason = stress.SiteUnguarded, "it fails under a conflict, but its rival could not be made to overlap"
 	}
-	if c.Verdict == evidence.Confirmed && c.Forced && !s.Strict {
+	if c.Verdict == evidence.Confirmed && c.Forced && !broken && !s.Strict {
 		c.Verdict, c.Reason = evidence.Refuted, "only a forced conflict brings it about"
 	}
 	return r

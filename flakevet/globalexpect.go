@@ -1,0 +1,49 @@
+package flakevet
+
+import (
+	"go/ast"
+	"go/types"
+
+	"github.com/flakekit/flakekit/internal/typed"
+)
+
+// GlobalExpect reports an assertion inside a function that Eventually polls, if it isn't made with
+// that function's own Gomega. When it fails, the test ends, and there is no next poll.
+var GlobalExpect = newAnalyzer("globalexpect", "report assertions that end a test from inside Eventually", func(s subject) {
+	if !s.Gomega {
+		return
+	}
+	var outer []typed.Assertion
+	for _, call := range s.ownCalls() {
+		a, asserts := s.AssertionOf(call)
+		switch {
+		case asserts && !a.Waits && s.isOuter(a.Receiver):
+			outer = append(outer, a)
+		case !asserts && s.EffectsOfCall(call).Aborts && !s.EffectsOfCall(call).Waits && !s.returnsFunction(call):
+			s.report(call, fix{}, "%s asserts with the global Expect, so one failed request ends the test, and %s doesn't poll again", types.ExprString(call.Fun), s.Name)
+		}
+	}
+	for _, a := range outer {
+		s.report(a.Start, fixOf("Assert with the function's own Gomega")(s.OwnGomega(s.function, outer)),
+			"this assertion isn't made with the polled function's own Gomega, so its first failure ends the test, and %s doesn't poll again", s.Name)
+	}
+})
+
+// isOuter reports whether a Gomega is the global one, or the test's.
+func (s subject) isOuter(receiver ast.Expr) bool {
+	if receiver == nil {
+		return true
+	}
+	v := s.Variable(receiver)
+	return v != nil && !typed.Within(v.Pos(), s.function.Node) && !s.isOfAnotherPoll(v)
+}
+
+// isOfAnotherPoll reports whether a Gomega is a parameter that an Eventually further out may have given.
+func (s subject) isOfAnotherPoll(v *types.Var) bool {
+	return v.Kind() == types.ParamVar && types.IsInterface(v.Type())
+}
+
+func (s subject) returnsFunction(call *ast.CallExpr) bool {
+	_, ok := s.Info.TypeOf(call).(*types.Signature)
+	return ok
+}

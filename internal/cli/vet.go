@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flakekit/flakekit/internal/fix"
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/report"
+	"github.com/flakekit/flakekit/internal/vet"
+)
+
+func newVet() *cobra.Command {
+	var options gotest.Options
+	var apply bool
+	cmd := &cobra.Command{
+		Use:   "vet [flags] PACKAGES",
+		Short: "Find retries and waits that can't work, from the source alone",
+		Long: `Reads the packages' tests, with no server and no build, and reports:
+
+  norefetch       a retry that updates an object without reading it again
+  lostchange      a retry whose new read throws the change away
+  globalexpect    an assertion that ends the test from inside Eventually
+  swallowederror  a retry that doesn't get the error of its write
+  stalepoll       a wait that never reads its object again
+
+It exits 1 if it reports anything; with --fix, if it has left anything. A comment
+"//flakekit:ignore REASON" on the line, or above it, accepts one.`,
+		Example: "  flakekit vet ./...",
+		RunE: func(cmd *cobra.Command, patterns []string) error {
+			if len(patterns) == 0 {
+				patterns = []string{"."}
+			}
+			code, err := vet.Load(cmd.Context(), options, patterns)
+			if err != nil {
+				return err
+			}
+			left := code.Diagnostics
+			if apply {
+				left, err = fix.Suggested(code)
+				fmt.Fprintf(cmd.ErrOrStderr(), "fixed %d of %d\n", len(code.Diagnostics)-len(left), len(code.Diagnostics))
+			}
+			for _, d := range left {
+				fmt.Fprintln(cmd.OutOrStdout(), report.Plain(fmt.Sprintf("%s:%d:%d: %s (%s)", fromHere(d.Filename), d.Line, d.Column, d.Message, d.Rule)))
+			}
+			if err == nil && len(left) > 0 {
+				return exitFailed
+			}
+			return err
+		},
+	}
+	f := cmd.Flags()
+	f.BoolVar(&apply, "fix", false, "apply the fixes that keep what the test means")
+	f.StringVarP(&options.Dir, "dir", "C", "", "work as if started in this `folder`")
+	f.StringVar(&options.Tags, "tags", "", "build `tags`, separated by commas")
+	return cmd
+}
+
+// fromHere shortens a path that is below the current folder.
+func fromHere(path string) string {
+	here, _ := os.Getwd()
+	if relative, err := filepath.Rel(here, path); err == nil && filepath.IsLocal(relative) {
+		return relative
+	}
+	return path
+}

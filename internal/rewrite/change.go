@@ -1,0 +1,240 @@
+package rewrite
+
+import (
+	"go/ast"
+	"go/token"
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/flakekit/flakekit/internal/typed"
+)
+
+// change is the statements that make a write's change, and that must run again after each read.
+type change struct {
+	File
+	obj *types.Var
+	// derived holds the variables that have been computed from obj.
+	derived map[*types.Var]bool
+	moved   []ast.Stmt
+}
+
+// changeIn picks the statements of a history that are to move to a position. needs is the code
+// there that may use what they compute.
+func (f File) changeIn(h history, obj *types.Var, to token.Pos, needs ...ast.Node) ([]ast.Stmt, error) {
+	c := &change{File: f, obj: obj, derived: map[*types.Var]bool{}}
+	var changing, deriving []ast.Stmt
+	for _, s := range h.statements {
+		e := f.EffectsOf(s)
+		switch {
+		case e.Changed[obj] || c.callsBack(s):
+			changing = append(changing, s)
+		case e.Opaque && f.Mentions(s, obj) && c.handsOver(s):
+			return nil, f.cannot(s, "gives %s to code that can't be seen, which may change it", obj.Name())
+		case e.Touches() || !c.depends(s):
+			continue // What it gets from the server isn't the old copy's.
+		default:
+			deriving = append(deriving, s)
+		}
+		for v := range c.setBy(s) {
+			c.derived[v] = true
+		}
+	}
+	for _, s := range slices.Backward(h.statements) {
+		if slices.Contains(changing, s) || slices.Contains(deriving, s) && c.feeds(s, slices.Concat(nodesOf(c.moved), needs)) {
+			c.moved = slices.Insert(c.moved, 0, s)
+		}
+	}
+	for i, s := range h.statements {
+		var err error
+		switch {
+		case !slices.Contains(c.moved, s):
+			err = c.checkStays(s)
+		case i < len(h.statements)-h.sure:
+			err = f.cannot(s, "changes %s outside the branch or loop that writes it", obj.Name())
+		default:
+			err = c.checkMoves(s, to, needs)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return c.moved, nil
+}
+
+// callsBack reports whether a statement calls a function that a helper was given to make the change with.
+func (c *change) callsBack(s ast.Stmt) bool {
+	for call := range typed.All[*ast.CallExpr](s) {
+		v, function := c.Variable(call.Fun), c.FunctionAround(s)
+		if _, known := c.FunctionOf(call.Fun); v != nil && !known && typed.Within(v.Pos(), function.Type) && (len(call.Args) == 0 || c.Mentions(call, c.obj)) {
+			return true
+		}
+	}
+	return false
+}
+
+// handsOver reports whether a statement calls unseen code with a reference to obj.
+func (c *change) handsOver(s ast.Stmt) bool {
+	for call := range typed.All[*ast.CallExpr](s) {
+		given := slices.ContainsFunc(call.Args, func(e ast.Expr) bool { return c.Root(e) == c.obj && typed.Refers(c.Info.TypeOf(e)) })
+		if given && c.Callee(call) == nil && c.EffectsOfCall(call).Opaque {
+			return true
+		}
+	}
+	return false
+}
+
+// paths returns the parts of obj that a node names, such as "Spec.Replicas.". All of it is "".
+// What never changes, such as its name, is left out.
+func (c *change) paths(node ast.Node) (paths []string) {
+	for name, v := range c.Uses(node) {
+		if v != c.obj {
+			continue
+		}
+		path := ""
+		for selector, ok := c.Parent(name).(*ast.SelectorExpr); ok; selector, ok = c.Parent(selector).(*ast.SelectorExpr) {
+			field := selector.Sel.Name
+			if selection := c.Info.Selections[selector]; selection != nil && selection.Kind() == types.MethodVal {
+				field = strings.TrimPrefix(strings.TrimPrefix(field, "Get"), "Set")
+				if field == selector.Sel.Name {
+					break
+				}
+			}
+			path += field + "."
+		}
+		path = strings.TrimPrefix(path, "ObjectMeta.")
+		call, _ := c.Parent(name).(*ast.CallExpr)
+		isKey := call != nil && c.CalleeIn(call, "") == "ObjectKeyFromObject"
+		if !isKey && !slices.Contains([]string{"Name.", "Namespace.", "UID.", "CreationTimestamp."}, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (c *change) depends(s ast.Stmt) bool {
+	for _, v := range c.Uses(s) {
+		if c.derived[v] {
+			return true
+		}
+	}
+	return len(c.paths(s)) > 0
+}
+
+// setBy returns the variables, other than obj, that a statement declares or changes.
+func (c *change) setBy(s ast.Stmt) map[*types.Var]bool {
+	set := map[*types.Var]bool{}
+	for v, changed := range c.EffectsOf(s).Changed {
+		set[v] = changed
+	}
+	for name, v := range c.Uses(s) {
+		set[v] = set[v] || c.Info.Defs[name] != nil
+	}
+	for v := range set {
+		// A helper's own variables don't count.
+		if v == c.obj || !set[v] || !c.Mentions(s, v) && v.Parent() != c.Types.Scope() && c.lookup(v.Name(), s.Pos()) != v {
+			delete(set, v)
+		}
+	}
+	return set
+}
+
+func (c *change) feeds(s ast.Stmt, users []ast.Node) bool {
+	for v := range c.setBy(s) {
+		if slices.ContainsFunc(users, func(user ast.Node) bool { return c.Mentions(user, v) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkStays makes sure that a statement means the same once the change comes after it.
+func (c *change) checkStays(s ast.Stmt) error {
+	set := c.setBy(s)
+	for _, moved := range c.moved {
+		if moved.Pos() > s.Pos() {
+			break
+		}
+		for v := range set {
+			if c.Mentions(moved, v) {
+				return c.cannot(s, "changes %s after line %d has used it", v.Name(), c.Line(moved.Pos()))
+			}
+		}
+		for _, seen := range c.paths(s) {
+			overlaps := func(changed string) bool { return strings.HasPrefix(seen, changed) || strings.HasPrefix(changed, seen) }
+			if slices.ContainsFunc(c.paths(moved), overlaps) && c.EffectsOf(moved).Changed[c.obj] {
+				return c.cannot(s, "looks at %s after line %d has changed it, and before the write", c.obj.Name(), c.Line(moved.Pos()))
+			}
+		}
+	}
+	return nil
+}
+
+// checkMoves makes sure that a statement can run later, and more than once.
+func (c *change) checkMoves(s ast.Stmt, to token.Pos, needs []ast.Node) error {
+	e := c.EffectsOf(s)
+	if e.Reads || e.Writes > 0 || e.Lasting || e.Opaque && !c.callsBack(s) {
+		return c.cannot(s, "does more than change %s, and a retry would repeat that", c.obj.Name())
+	}
+	if jump := c.jumpOut(s); jump != nil {
+		return c.cannot(jump, "leaves the block, which it couldn't from inside a retry")
+	}
+	inMoved := func(pos token.Pos) bool {
+		return slices.ContainsFunc(c.moved, func(other ast.Stmt) bool { return typed.Within(pos, other) })
+	}
+	for v := range c.setBy(s) {
+		if !inMoved(v.Pos()) {
+			return c.cannot(s, "also changes %s, and a retry would repeat that", v.Name())
+		}
+		for name, used := range c.Uses(c.FunctionAround(s).Node) {
+			needed := slices.ContainsFunc(needs, func(node ast.Node) bool { return typed.Within(name.Pos(), node) })
+			if used == v && !inMoved(name.Pos()) && !needed {
+				return c.cannot(name, "uses %s, which is computed from the old copy of %s", v.Name(), c.obj.Name())
+			}
+		}
+	}
+	for name, v := range c.Uses(s) {
+		if v.Pkg() == c.Types && !inMoved(v.Pos()) && c.lookup(name.Name, to) != v {
+			return c.cannot(s, "uses %s, which the write can't see", v.Name())
+		}
+	}
+	return nil
+}
+
+// jumpOut returns a statement in s that leaves it, other than by returning an error, or nil.
+func (f File) jumpOut(s ast.Stmt) (jump ast.Stmt) {
+	own := f.FunctionAround(s).Node
+	for inner := range typed.All[ast.Stmt](s) {
+		if f.FunctionAround(inner).Node != own {
+			continue
+		}
+		switch inner := inner.(type) {
+		case *ast.ReturnStmt:
+			if len(inner.Results) != 1 || !typed.IsError(f.Info.TypeOf(inner.Results[0])) {
+				return inner
+			}
+		case *ast.DeferStmt:
+			return inner
+		case *ast.BranchStmt:
+			loop, ranged := typed.Enclosing[*ast.ForStmt](f.Package, inner), typed.Enclosing[*ast.RangeStmt](f.Package, inner)
+			inside := loop != nil && typed.Within(loop.Pos(), s) || ranged != nil && typed.Within(ranged.Pos(), s)
+			if inner.Label != nil || !inside {
+				return inner
+			}
+		}
+	}
+	return nil
+}
+
+// repeatable reports whether making a change twice leaves what making it once does: it only
+// sets fields, to values that don't come from the object.
+func (f File) repeatable(statements []ast.Stmt, obj *types.Var) bool {
+	c := &change{File: f, obj: obj}
+	return !slices.ContainsFunc(statements, func(s ast.Stmt) bool {
+		assignment, ok := s.(*ast.AssignStmt)
+		if !ok {
+			return f.EffectsOf(s).Changed[obj]
+		}
+		return assignment.Tok != token.ASSIGN && assignment.Tok != token.DEFINE || slices.ContainsFunc(assignment.Rhs, func(e ast.Expr) bool { return len(c.paths(e)) > 0 })
+	})
+}
