@@ -17,7 +17,7 @@ var GlobalExpect = newAnalyzer("globalexpect", "report assertions that end a tes
 	for _, call := range s.ownCalls() {
 		a, asserts := s.AssertionOf(call)
 		switch {
-		case asserts && !a.Waits && s.isOuter(a.Receiver):
+		case asserts && !a.Waits && s.isOuter(a.Receiver) && !s.isDeliberate(a):
 			outer = append(outer, a)
 		case !asserts && s.EffectsOfCall(call).Aborts && !s.EffectsOfCall(call).Waits && !s.returnsFunction(call):
 			s.report(call, fix{}, "%s asserts with the global Expect, so one failed request ends the test, and %s doesn't poll again", types.ExprString(call.Fun), s.Name)
@@ -28,6 +28,12 @@ var GlobalExpect = newAnalyzer("globalexpect", "report assertions that end a tes
 			"this assertion isn't made with the polled function's own Gomega, so its first failure ends the test, and %s doesn't poll again", s.Name)
 	}
 })
+
+// isDeliberate reports whether an assertion is in a branch that has looked at its subject: the test means to end there.
+func (s subject) isDeliberate(a typed.Assertion) bool {
+	branch, v := typed.Enclosing[*ast.IfStmt](s.Package, a.Start), s.Variable(a.Subject)
+	return branch != nil && v != nil && typed.Within(branch.Pos(), s.function.Node) && s.Mentions(branch.Cond, v)
+}
 
 // isOuter reports whether a Gomega is the global one, or the test's.
 func (s subject) isOuter(receiver ast.Expr) bool {

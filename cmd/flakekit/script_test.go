@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -18,6 +19,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/flakekit/flakekit/stress"
+	"github.com/flakekit/flakekit/testkit/testenv"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata/script")
@@ -55,7 +57,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"status": status, "counts": counts, "await": await, "gone": gone, "signal": signal,
+			"status": status, "counts": counts, "await": await, "gone": gone, "signal": signal, "server": server,
 		},
 	})
 }
@@ -72,6 +74,15 @@ func status(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit status %d, want %s", code, args[0])
 	}
+}
+
+// server starts a kube-apiserver for the rest of the script, and puts the path of its kubeconfig in $SERVER.
+func server(ts *testscript.TestScript, _ bool, _ []string) {
+	env, err := testenv.Start(context.Background(), testenv.Options{})
+	ts.Check(err)
+	ts.Defer(func() { _ = env.Stop() })
+	ts.Check(os.WriteFile(ts.MkAbs("kubeconfig"), env.Environment.KubeConfig, 0o600))
+	ts.Setenv("SERVER", ts.MkAbs("kubeconfig"))
 }
 
 // counts DIR prints what is the same each time in a report.

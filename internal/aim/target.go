@@ -49,6 +49,14 @@ func (t *Target) String() string {
 	return strings.TrimSuffix(`"`+t.Test+`" at `+t.Line, " at ")
 }
 
+// Short names the target by its file and line, or else by its test.
+func (t *Target) Short() string {
+	if t.Line == "" {
+		return t.Test
+	}
+	return path.Base(t.Line)
+}
+
 // Single reports whether the target is one test.
 func (t *Target) Single() bool { return t.single }
 
@@ -125,6 +133,8 @@ type Scope struct {
 	// Name is such as "alone".
 	Name  string
 	Flags []string
+	// Alone says that it has no other test.
+	Alone bool
 }
 
 // Scopes returns those to try, the narrowest first. The last is the whole package.
@@ -152,19 +162,19 @@ func (t *Target) Scopes(p *gotest.Package) (scopes []Scope) {
 	const sameFile = "with the tests of its file"
 	switch file := "/" + quote(path.Base(t.File)); {
 	case t.spec:
-		scopes = append(scopes, Scope{alone, append(run(hosts...), "-ginkgo.focus="+t.pattern)})
+		scopes = append(scopes, Scope{Name: alone, Alone: true, Flags: append(run(hosts...), "-ginkgo.focus="+t.pattern)})
 		if t.File != "" && p.Ginkgo == 1 {
-			scopes = append(scopes, Scope{sameFile, append(run(hosts...), "-ginkgo.regexScansFilePath", "-ginkgo.focus="+file)})
+			scopes = append(scopes, Scope{Name: sameFile, Flags: append(run(hosts...), "-ginkgo.regexScansFilePath", "-ginkgo.focus="+file)})
 		} else if t.File != "" {
-			scopes = append(scopes, Scope{sameFile, append(run(hosts...), "-ginkgo.focus-file="+file+"$")})
+			scopes = append(scopes, Scope{Name: sameFile, Flags: append(run(hosts...), "-ginkgo.focus-file="+file+"$")})
 		}
 	case t.path != nil:
-		scopes = append(scopes, Scope{alone, []string{"-test.run=^" + strings.Join(t.path, "$/^") + "$"}})
+		scopes = append(scopes, Scope{Name: alone, Alone: true, Flags: []string{"-test.run=^" + strings.Join(t.path, "$/^") + "$"}})
 		if len(t.path) > 1 {
-			scopes = append(scopes, Scope{"with its sibling subtests", run(t.path[0])})
+			scopes = append(scopes, Scope{Name: "with its sibling subtests", Flags: run(t.path[0])})
 		}
 		if len(inFile) > 1 {
-			scopes = append(scopes, Scope{sameFile, run(inFile...)})
+			scopes = append(scopes, Scope{Name: sameFile, Flags: run(inFile...)})
 		}
 	}
 	return append(scopes, Scope{Name: "with the whole package"})

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -36,9 +35,6 @@ type Job struct {
 	Log io.Writer
 	// Done is called with each finding's result, as soon as that is known.
 	Done func(Result)
-
-	// prove is replaced in tests.
-	prove func(context.Context, hunt.Replay) (string, error)
 }
 
 // Result is what became of one finding.
@@ -63,9 +59,6 @@ type fixer struct {
 // Run fixes what it can, and returns all changes as a unified diff. It does so with an error too.
 func (j Job) Run(ctx context.Context) (diff string, err error) {
 	x := &fixer{Job: j, files: map[string]*file{}, lines: map[string]map[string]string{}, refused: map[string]error{}}
-	if x.prove == nil {
-		x.prove = prove
-	}
 	err = x.prepare(ctx)
 	for _, f := range j.Findings {
 		if err != nil {
@@ -165,7 +158,7 @@ func (x *fixer) try(ctx context.Context, f stress.Finding, c candidate) (proof s
 		fmt.Fprintf(x.Log, "proving a patch for %s\n", f.ID)
 		replay := x.replayOf(f)
 		replay.Dir, replay.Edits = x.module.Dir, map[string]string{c.file: text}
-		proof, err = x.prove(ctx, replay)
+		proof, err = prove(ctx, replay)
 		if err != nil {
 			return "", err
 		}
@@ -180,10 +173,6 @@ func (x *fixer) try(ctx context.Context, f stress.Finding, c candidate) (proof s
 
 // prove builds a patch, runs its test with no fault, and replays the finding.
 func prove(ctx context.Context, replay hunt.Replay) (string, error) {
-	// The go command would otherwise be free to add a requirement, if GOFLAGS lets it.
-	if strings.Contains(os.Getenv("GOFLAGS"), "-mod=mod") {
-		return "", errors.New("take -mod=mod out of GOFLAGS: with it, proving a patch could change go.mod")
-	}
 	replay.Controlled = true
 	result, why, err := replay.Run(ctx)
 	var broken *gotest.BuildError

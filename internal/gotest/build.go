@@ -44,6 +44,9 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 	}
 	bin := &Binary{Package: p, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
 	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags(), b.Flags)
+	if p.Module.Edits != nil && strings.Contains(os.Getenv("GOFLAGS"), "-mod=mod") {
+		args = append(args, "-mod=readonly") // An edit must add no requirement.
+	}
 	files, err := p.overlay()
 	if err != nil {
 		return nil, err

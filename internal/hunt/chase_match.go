@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/flakekit/flakekit/internal/aim"
+	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/trace"
 )
@@ -89,6 +90,15 @@ func (s *search) ever(such func(evidence.Answer) bool) bool {
 
 func (s *search) hasPassed() bool {
 	return s.ever(func(a evidence.Answer) bool { return a.Failure == nil && (!a.Parent || s.target.Test != "") })
+}
+
+// buildsOnOthers reports whether the target's test has only failed when run alone, and
+// has created nothing. What it works on must then be another test's.
+func (s *search) buildsOnOthers() bool {
+	creates := func(r *fault.Record) bool {
+		return r.Caller == fault.ByTest && r.Verb == fault.Create && r.Succeeded() && s.target.Names(r.During)
+	}
+	return s.scope.Alone && !s.hasPassed() && len(s.controls) > 0 && !slices.ContainsFunc(s.controls[0], creates)
 }
 
 func (s *search) hasFailedUnaided() bool {

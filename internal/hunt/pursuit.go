@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/flakekit/flakekit/internal/aim"
-	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/hunt/order"
@@ -57,8 +56,13 @@ func (p *pursuit) ask(s *search, strategy strategyFunc) {
 
 func (p *pursuit) note(s *search, what string) {
 	text := what + ", " + s.scope.Name
-	p.tried = add(p.tried, text)
-	fmt.Fprintf(p.config.Log, "chasing   %v: %s\n", p.target, text)
+	if p.tried == nil {
+		fmt.Fprintf(p.config.Log, "chasing   %v\n", p.target)
+	}
+	if !slices.Contains(p.tried, text) {
+		p.tried = append(p.tried, text)
+		fmt.Fprintf(p.config.Log, "trying    %s: %s\n", p.target.Short(), text)
+	}
 }
 
 // open returns a search of one scope. Unless toEnd is set, even its controls end with the target.
@@ -107,7 +111,7 @@ func (p *pursuit) control(s *search) {
 		}
 		_, lost := failures[0].Lost()
 		own := p.target.Names(failures[0].Test)
-		if own && !lost && (try > 0 || !s.isTarget(failures[0])) {
+		if own && !lost && (try > 0 || !s.isTarget(failures[0]) || s.buildsOnOthers()) {
 			return
 		}
 	}
@@ -126,7 +130,7 @@ func (p *pursuit) chase() {
 		case len(s.candidates()) == 0 && len(s.history.Failures()) == 0:
 			p.absent = true
 			return
-		case !s.hasPassed() && (explored || !s.hasFailedUnaided()):
+		case !s.hasPassed() && (explored || !s.hasFailedUnaided() || s.buildsOnOthers()):
 			continue // It leans on other tests.
 		}
 		if p.target.Shuffled && !s.hasFailedUnaided() && i+1 < len(scopes) {
@@ -158,8 +162,8 @@ func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
 		p.tryCompany(p.wider(s, scope))
 	}
 	for _, stall := range p.stalls()[1:] {
-		for _, sort := range p.sorts(s) {
-			p.tryDelay(s, sort, stall, nil)
+		for _, schedules := range p.rounds(s) {
+			p.tryDelays(s, schedules, stall, nil)
 		}
 	}
 	if len(wider) > 1 {
@@ -191,8 +195,8 @@ func (p *pursuit) tryFaults(s *search) {
 	if conflicted {
 		p.tryConflicts(s)
 	}
-	for _, sort := range p.sorts(s) {
-		p.tryDelay(s, sort, p.stalls()[0], nil)
+	for _, schedules := range p.rounds(s) {
+		p.tryDelays(s, schedules, p.stalls()[0], nil)
 	}
 	if !conflicted {
 		p.tryConflicts(s)
@@ -219,8 +223,8 @@ func (p *pursuit) tryEarlierTests(s *search) {
 	if len(earlier) == 0 {
 		return
 	}
-	p.tryDelay(s, fault.LagWatch, p.stalls()[0], earlier)
-	p.tryDelay(s, fault.SlowController, p.stalls()[0], earlier)
+	p.tryDelays(s, lateFirst, p.stalls()[0], earlier)
+	p.tryDelays(s, lateSecond, p.stalls()[0], earlier)
 	p.tryConflictsIn(s, earlier, "conflicts in the tests before it")
 }
 

@@ -11,39 +11,56 @@ import (
 	"github.com/flakekit/flakekit/internal/hunt/schedule"
 )
 
-// sorts returns the sorts of delay, the likeliest for the target's message first.
-func (p *pursuit) sorts(s *search) []string {
+// round is the schedules that are run side by side.
+type round []fault.Order
+
+func bothOf(sort string) round { return round{{Hold: sort}, {Hold: sort, Second: true}} }
+
+var (
+	lateFirst  = round{{Hold: fault.SlowController}, {Hold: fault.LagWatch}}
+	lateSecond = round{{Hold: fault.SlowController, Second: true}, {Hold: fault.LagWatch, Second: true}}
+)
+
+// rounds returns all schedules, the likeliest for the target's message first.
+func (p *pursuit) rounds(s *search) []round {
+	usual := []round{lateFirst, lateSecond, bothOf(fault.SlowTest), bothOf(fault.SlowStart)}
 	switch gotest.Cause(p.target.Message) {
 	case gotest.CauseWebhook, gotest.CauseCache, gotest.CauseRefused, gotest.CauseNoKind:
-		return []string{fault.SlowStart, fault.LagWatch, fault.SlowController, fault.SlowTest}
+		return slices.Insert(usual, 0, round{{Hold: fault.SlowStart}})
 	case gotest.CauseExists, gotest.CauseConflict:
-		return []string{fault.LagWatch, fault.SlowController, fault.SlowTest, fault.SlowStart}
+		return slices.Insert(usual, 0, round{{Hold: fault.LagWatch}})
 	}
 	// A test that fails by itself is mostly too slow for its controller, and needs that slowed to pass.
 	if s.hasFailedUnaided() && !s.hasPassed() {
-		return []string{fault.SlowTest, fault.SlowController, fault.LagWatch, fault.SlowStart}
+		return slices.Insert(usual, 0, bothOf(fault.SlowTest))
 	}
-	return []string{fault.SlowController, fault.LagWatch, fault.SlowTest, fault.SlowStart}
+	return usual
 }
 
-// tryDelay runs the target, and those earlier tests, under both schedules of one sort.
-func (p *pursuit) tryDelay(s *search, sort string, stall time.Duration, earlier []string) {
+// tryDelays runs the target, and those earlier tests, under a round's schedules.
+func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, earlier []string) {
 	if p.over() || s.followedInVain && s.hasFailedUnaided() {
 		return
 	}
 	tests, before := slices.Concat(earlier, s.candidates()), len(s.history.Trials)
-	noted := false
+	noted := map[string]bool{}
 	p.ask(s, func(h *evidence.History, r *evidence.Review) {
-		schedule.Strategy{Chosen: []string{sort}, MaxDelay: stall}.Screen(h, r)
-		applies := slices.ContainsFunc(r.Reaches, func(reach evidence.Reach) bool { return reach.Applies && slices.Contains(tests, reach.Test) })
+		schedule.Strategy{Chosen: schedule.Faults, MaxDelay: stall}.Screen(h, r)
 		// Once the failure has come, what didn't reach the test needs no second try.
 		seen := slices.ContainsFunc(h.Failures(), func(a evidence.Answer) bool { return a.Number >= before && s.isTarget(a) })
 		r.Questions = slices.DeleteFunc(r.Questions, func(q evidence.Question) bool {
-			return !applies || !slices.Contains(tests, q.Test) || seen && h.TimesAsked(q) > 0
+			order := q.Orders[q.Test]
+			same := func(other fault.Order) bool { return other.Hold == order.Hold && other.Second == order.Second }
+			applies := slices.ContainsFunc(r.Reaches, func(reach evidence.Reach) bool {
+				return reach.Applies && same(reach.Order) && slices.Contains(tests, reach.Test)
+			})
+			return !applies || !slices.ContainsFunc(schedules, same) || !slices.Contains(tests, q.Test) || seen && h.TimesAsked(q) > 0
 		})
-		if len(r.Questions) > 0 && !noted {
-			noted = true
-			p.note(s, fmt.Sprintf("%s of %v", sort, stall))
+		for _, q := range r.Questions {
+			if !noted[q.Fault] {
+				noted[q.Fault] = true
+				p.note(s, fmt.Sprintf("%s of %v", q.Fault, stall))
+			}
 		}
 	})
 	p.followLeads(s, stall)

@@ -35,8 +35,9 @@ func (f File) Refetch(call *ast.CallExpr) ([]Edit, error) {
 	p := f.begin()
 	var read string
 	if w.Clientset {
-		read, err = p.onError(function, "", "err")
-		read = p.getClientset(w, read, function.Node)
+		errName := freeName("getErr", function.Node) // The function may go on to declare err.
+		read, err = p.onError(function, "", errName)
+		read = p.getClientset(w, errName, read, function.Node)
 	} else {
 		read, err = p.onError(function, p.get(w), "err")
 	}

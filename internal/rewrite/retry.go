@@ -191,15 +191,15 @@ func (p *patch) retryWithGomega(w write, changes string) error {
 	return nil
 }
 
-// getClientset returns the lines that read obj again. failed is the statement for an error.
-func (p *patch) getClientset(w write, failed string, around ...ast.Node) string {
+// getClientset returns the lines that read obj again. failed is the statement for the error in errName.
+func (p *patch) getClientset(w write, errName, failed string, around ...ast.Node) string {
 	latest, at := freeName("latest", append(around, w.Call)...), w.Call.Pos()
 	value := latest
 	if p.source(w.Object) != w.obj.Name() { // The call takes its address.
 		value = "*" + latest
 	}
-	return fmt.Sprintf("%s, err := %s.Get(%s, %s.GetName(), %sGetOptions{})\n%s\n%[4]s = %[7]s\n",
-		latest, p.source(w.Client), p.source(w.Context), w.obj.Name(), p.useAs("metav1", metaPath, at), failed, value)
+	return fmt.Sprintf("%s, %s := %s.Get(%s, %s.GetName(), %sGetOptions{})\n%s\n%[5]s = %[8]s\n",
+		latest, errName, p.source(w.Client), p.source(w.Context), w.obj.Name(), p.useAs("metav1", metaPath, at), failed, value)
 }
 
 const returnError = "if err != nil {\nreturn err\n}"
@@ -207,7 +207,7 @@ const returnError = "if err != nil {\nreturn err\n}"
 // retryClientset rewrites the assignment around the call, since the retry has only an error for its result.
 func (p *patch) retryClientset(w write, changes string, style Style, moved []ast.Node) error {
 	call, at := p.source(w.Call), w.Call.Pos()
-	start := "func() error {\n" + p.getClientset(w, returnError, moved...) + changes
+	start := "func() error {\n" + p.getClientset(w, "err", returnError, moved...) + changes
 	assignment, _ := p.Parent(w.Call).(*ast.AssignStmt)
 	if assignment == nil || len(assignment.Lhs) != 2 {
 		// Wherever the two results go, a function can stand in for the call.

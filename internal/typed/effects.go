@@ -335,12 +335,12 @@ func (w *walker) foreign(call *ast.CallExpr, callee *types.Func) {
 		if !looking.MatchString(name) && !strings.HasPrefix(name, "Object") && name != "List" {
 			w.Writes++
 		}
-	case receiver != nil && IsClient(w.Info.TypeOf(operands[0])):
-		return // It picks a resource or a subresource.
+	case receiver != nil && (IsClient(w.Info.TypeOf(operands[0])) || picksResource(callee)):
+		return
 	case outside.MatchString(callee.Pkg().Path()):
 		w.Opaque = true
 	case receiver != nil && types.IsInterface(receiver.Type()) && !IsObject(w.Info.TypeOf(operands[0])):
-		w.Opaque = w.Opaque || !picksResource(callee)
+		w.Opaque = true
 	}
 	for i, operand := range operands {
 		t := w.Info.TypeOf(operand)

@@ -1,0 +1,95 @@
+package retries
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	. "shop/rig"
+)
+
+func parameter(given *appsv1.Deployment) error {
+	return C.Update(Ctx, given) // want "made by the function's callers"
+}
+
+func seenBeforeTheWrite() {
+	MustFetch(d)
+	d.Spec.Replicas++
+	Expect(d.Spec.Replicas).To(Equal(2))
+	_ = C.Update(Ctx, d) // want "looks at d after"
+}
+
+func usedAfterTheWrite() int {
+	MustFetch(d)
+	want := d.Spec.Replicas + 1
+	d.Spec.Replicas = want
+	_ = C.Update(Ctx, d) // want "uses want, which is computed from the old copy"
+	return want
+}
+
+func changedMeanwhile(n int) {
+	MustFetch(d)
+	d.Spec.Replicas = n
+	n++
+	_ = C.Update(Ctx, d) // want "changes n after"
+}
+
+func counts() (n int) {
+	MustFetch(d)
+	for range 3 {
+		d.Spec.Replicas++
+		n++
+	}
+	_ = C.Update(Ctx, d) // want "also changes n"
+	return n
+}
+
+func inABranch(write bool) {
+	MustFetch(d)
+	d.Spec.Replicas++
+	if write {
+		_ = C.Update(Ctx, d) // want "outside the branch or loop"
+	}
+}
+
+func changedByItsReader() {
+	scaled := FetchScaled()
+	_ = C.Update(Ctx, scaled) // want "both reads scaled and changes it"
+}
+
+func copiedAfterAChange() {
+	MustFetch(d)
+	d.Spec.Replicas++
+	copied := d.DeepCopy()
+	_ = C.Update(Ctx, copied) // want "changes d, which copied is then copied from"
+}
+
+func built() {
+	wanted := &appsv1.Deployment{}
+	_ = C.Update(Ctx, wanted) // want "doesn't get wanted from the server"
+}
+
+func unseenCode(hooks []func(*appsv1.Deployment)) {
+	MustFetch(d)
+	hooks[0](d)
+	_ = C.Update(Ctx, d) // want "code that can't be seen"
+}
+
+func polledAgain() {
+	MustFetch(d)
+	Eventually(func(g Gomega) {
+		d.Spec.Replicas++
+		g.Expect(C.Update(Ctx, d)).To(Succeed()) // want "make its change twice"
+		g.Expect(d.Status.Ready).To(Equal(1))
+	}).Should(Succeed())
+}
+
+var _ = Describe("shared", func() {
+	var shared *appsv1.Deployment
+	BeforeEach(func() {
+		MustFetch(shared)
+		shared.Spec.Replicas++
+	})
+	It("sends", func() {
+		_ = C.Update(Ctx, shared) // want "leaves a change in shared"
+	})
+})

@@ -1,0 +1,34 @@
+package stalepoll
+
+import (
+	"time"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	. "shop/rig"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+)
+
+func neverReads() {
+	d, want := &appsv1.Deployment{}, []int{1}
+	Expect(C.Get(Ctx, Key, d)).To(Succeed())
+	Eventually(func() bool { // want "never reads d again"
+		return IsReady(d) && controllerutil.ContainsFinalizer(d, "a")
+	}).Should(BeTrue())
+	Eventually(func(g Gomega) { g.Expect(d.Status.Ready).To(Equal(want[0])) }).Should(Succeed()) // want "never reads d again"
+	Eventually(d.Status.Ready).Should(Equal(1))                                                  // want "gets a value of d"
+}
+
+func lookAlikes(events chan int, seen map[string]bool) {
+	d, watched := &appsv1.Deployment{}, &appsv1.Deployment{}
+	go func() { _ = Fetch(watched) }()
+	Eventually(func() int { _ = Fetch(d); return d.Status.Ready }).Should(Equal(1))
+	Eventually(Fetcher(d)).Should(Succeed())
+	Eventually(func() int { return watched.Status.Ready }).Should(Equal(1))
+	Eventually(func() int { return GetMetric(d) }).Should(Equal(1))
+	Eventually(func() bool { return seen[d.Name] }).Should(BeTrue())
+	Eventually(func() bool { return <-events == d.Status.Ready }).Should(BeTrue())
+	Eventually(func() bool { return time.Now().Second() > d.Status.Ready }).Should(BeTrue())
+	Eventually(events).Should(HaveLen(1))
+	Consistently(func() int { return d.Status.Ready }).Should(Equal(1))
+}
