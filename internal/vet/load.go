@@ -10,9 +10,11 @@ import (
 	"go/parser"
 	"go/token"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/tools/go/analysis"
 	"golang.org/x/tools/go/analysis/checker"
@@ -29,6 +31,8 @@ type Code struct {
 	// Diagnostics are sorted by file and line.
 	Diagnostics []Diagnostic
 	packages    []*typed.Package
+	// texts holds the module's files as they were loaded, by path.
+	texts sync.Map
 }
 
 // Diagnostic is what an analyzer has reported.
@@ -43,15 +47,23 @@ type Diagnostic struct {
 // Load compiles nothing. It checks the dependencies' types from their source, without the
 // bodies of their functions, which takes seconds where a first build takes minutes.
 func Load(ctx context.Context, o gotest.Options, patterns []string) (*Code, error) {
-	module, err := gotest.ModuleOf(o.Dir)
-	if err != nil {
-		return nil, err
+	// A workspace has several.
+	list := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}")
+	list.Dir = o.Dir
+	modules, _ := list.Output() // Loading says better what is wrong.
+	isOwn := func(name string) bool {
+		return slices.ContainsFunc(strings.Split(strings.TrimSpace(string(modules)), "\n"), func(dir string) bool {
+			inside, own := strings.CutPrefix(name, dir+string(filepath.Separator))
+			return own && dir != "" && !strings.HasPrefix(filepath.ToSlash(inside), "vendor/")
+		})
 	}
+	c := &Code{}
 	config := &packages.Config{
 		Context: ctx, Dir: o.Dir, Tests: true, BuildFlags: []string{"-tags=" + o.Tags}, Mode: packages.LoadAllSyntax | packages.NeedModule | packages.NeedForTest,
 		Env: append(os.Environ(), "CGO_ENABLED=0"),
 		ParseFile: func(files *token.FileSet, name string, text []byte) (*ast.File, error) {
-			if _, own := module.Rel(filepath.ToSlash(name)); own {
+			if isOwn(name) {
+				c.texts.Store(name, string(text))
 				return parser.ParseFile(files, name, text, parser.ParseComments|parser.SkipObjectResolution)
 			}
 			return parseSignatures(files, name, text)
@@ -71,7 +83,7 @@ func Load(ctx context.Context, o gotest.Options, patterns []string) (*Code, erro
 	if err := ownErrors(roots); err != nil {
 		return nil, err
 	}
-	return analyze(roots)
+	return c, c.analyze(roots)
 }
 
 func parseSignatures(files *token.FileSet, name string, text []byte) (*ast.File, error) {
@@ -107,15 +119,14 @@ func ownErrors(roots []*packages.Package) error {
 	return fmt.Errorf("the code doesn't build:\n%w", errors.Join(all[:min(len(all), 10)]...))
 }
 
-func analyze(roots []*packages.Package) (*Code, error) {
+func (c *Code) analyze(roots []*packages.Package) error {
 	graph, err := checker.Analyze(append(flakevet.Analyzers(), typed.Analyzer), roots, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c := &Code{}
 	for _, action := range graph.Roots {
 		if action.Err != nil {
-			return nil, action.Err
+			return action.Err
 		}
 		if p, ok := action.Result.(*typed.Package); ok {
 			c.packages = append(c.packages, p)
@@ -130,7 +141,7 @@ func analyze(roots []*packages.Package) (*Code, error) {
 	slices.SortFunc(c.Diagnostics, compare)
 	// A package is loaded both with its tests and without.
 	c.Diagnostics = slices.CompactFunc(c.Diagnostics, func(a, b Diagnostic) bool { return compare(a, b) == 0 })
-	return c, nil
+	return nil
 }
 
 func diagnosticOf(files *token.FileSet, analyzer *analysis.Analyzer, d analysis.Diagnostic) Diagnostic {
@@ -148,12 +159,8 @@ func diagnosticOf(files *token.FileSet, analyzer *analysis.Analyzer, d analysis.
 func (c *Code) File(name string) (rewrite.File, error) {
 	for _, p := range c.packages {
 		for _, tree := range p.Files {
-			if file := p.Fset.File(tree.Pos()); file.Name() == name {
-				text, err := os.ReadFile(name)
-				if err == nil && len(text) != file.Size() {
-					err = fmt.Errorf("%s has just been edited", name)
-				}
-				return rewrite.File{Package: p, Tree: tree, Text: string(text)}, err
+			if text, own := c.texts.Load(name); own && p.Fset.File(tree.Pos()).Name() == name {
+				return rewrite.File{Package: p, Tree: tree, Text: text.(string)}, nil
 			}
 		}
 	}
