@@ -38,7 +38,7 @@ lint: bin/golangci-lint bin/actionlint
 	go build ./...
 	go vet -tags flaky,browser ./...
 	bin/golangci-lint run
-	bin/actionlint
+	bin/actionlint .github/workflows/*.yml docs/workflows/*.yml
 
 # conda-forge's build of the same version, which saves minutes of compiling.
 prebuilt-linter:

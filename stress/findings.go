@@ -6,8 +6,22 @@ import "encoding/json"
 type Hunt struct {
 	Faults []string `json:"faults"`
 	Strict bool     `json:"strict,omitempty"`
-	// Dir is where the hunt's packages were resolved.
-	Dir string `json:"dir"`
+	// MaxDelayMillis is the longest stall that a finding may need.
+	MaxDelayMillis int64 `json:"maxDelayMillis,omitempty"`
+	// Dir is where the hunt's packages were resolved. Source changes with their code.
+	Dir    string `json:"dir"`
+	Source string `json:"source,omitempty"`
+	// Since is a commit, if only what has changed since then was hunted. Chosen says what that is.
+	Since  string   `json:"since,omitempty"`
+	Chosen []Chosen `json:"chosen,omitempty"`
+	// Baseline is the file that accepted findings, if one did. Stale holds its entries that were sought and not found.
+	Baseline string     `json:"baseline,omitempty"`
+	Stale    []Accepted `json:"stale,omitempty"`
+	// Shards is 0 unless the hunt was split. Holds then lists the shards, from 0, that the report has.
+	Shards int   `json:"shards,omitempty"`
+	Holds  []int `json:"holds,omitempty"`
+	// Expected is what the controls suggested.
+	Expected *Expected `json:"expected,omitempty"`
 	// Trials counts the runs after the first controls. Seconds is the time that all took.
 	Trials        int     `json:"trials"`
 	Seconds       float64 `json:"seconds"`
@@ -21,6 +35,36 @@ type Hunt struct {
 	Coverage []Coverage `json:"coverage,omitempty"`
 	// Chased is set by flakekit chase, which has no first controls and counts every run in Trials.
 	Chased []Chased `json:"chased,omitempty"`
+}
+
+// Chosen is a test, a container or, with no Test, a whole package that a change bears on.
+type Chosen struct {
+	Package string `json:"package"`
+	Test    string `json:"test,omitempty"`
+	Why     string `json:"why"`
+}
+
+// String says what was chosen, and why.
+func (c Chosen) String() string {
+	if c.Test == "" {
+		return "all of " + c.Package + ": " + c.Why
+	}
+	return `"` + c.Test + `": ` + c.Why
+}
+
+// Accepted is an entry of a baseline. All but Key is for people, and may be empty.
+type Accepted struct {
+	Key     string `json:"key"`
+	Fault   string `json:"fault"`
+	Cause   Cause  `json:"cause"`
+	Package string `json:"package"`
+	Test    string `json:"test"`
+}
+
+// Expected is an estimate of a hunt's Trials and Seconds.
+type Expected struct {
+	Trials  int     `json:"trials"`
+	Seconds float64 `json:"seconds"`
 }
 
 // Chased is a failure that flakekit chase was to bring back, and what came of that.
@@ -65,6 +109,8 @@ type DelayTrial struct {
 
 // Unconfirmed is a failure that came in a trial, but was not shown to follow from a fault.
 type Unconfirmed struct {
+	// Key is the one that it would have as a finding.
+	Key string `json:"key,omitempty"`
 	// Refuted is set if it was shown not to. Otherwise that is not known yet.
 	Refuted bool `json:"refuted,omitempty"`
 	// Follows names an earlier test, if it came only in runs in which that one had failed.
@@ -114,6 +160,8 @@ const (
 // Finding is a failure that flakekit hunt made happen and confirmed, or that came by itself.
 type Finding struct {
 	ID string `json:"id"`
+	// Key is the same for it in other hunts, also after lines have moved. Reports of the first release have none.
+	Key string `json:"key,omitempty"`
 	// Fault is one of the hunt's, or "none" for a failure that came with no fault.
 	Fault   string `json:"fault"`
 	Package string `json:"package"`

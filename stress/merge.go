@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -58,7 +56,7 @@ func mergedHeader(out string, dirs []string) (header, error) {
 		if r, err := Open(dir); err != nil {
 			return merged, err
 		} else if r.Hunt != nil {
-			return merged, fmt.Errorf("%s is the report of a hunt, whose findings a merge would drop: merge only the shards of flakekit run", dir)
+			return merged, fmt.Errorf("%s is the report of a hunt, whose findings a merge would drop: merge only the shards of flakekit run, or only those of flakekit hunt --shard", dir)
 		}
 		if info, err := os.Stat(dir); err == nil && os.SameFile(info, outInfo) {
 			return merged, fmt.Errorf("%s is both a shard and the output: name another folder for the output", dir)
@@ -123,34 +121,10 @@ func (j *journal) absorb(out, dir string) error {
 		if a := e.Attempt; a != nil && a.Log != "" {
 			if _, err := root.Stat(a.Log); err != nil {
 				a.Log, a.Goroutines = "", "" // The counts hold without it.
-			} else if err := copyFolder(out, root.FS(), path.Dir(a.Log)); err != nil {
+			} else if err := outdir.CopyRun(filepath.Join(out, path.Dir(a.Log)), root.FS(), path.Dir(a.Log)); err != nil {
 				return err
 			}
 		}
 		return j.add(e)
-	})
-}
-
-// copyFolder copies a run's files. Sockets and links that a test left stay behind.
-func copyFolder(out string, from fs.FS, folder string) error {
-	return fs.WalkDir(from, folder, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		if entry.IsDir() {
-			return os.MkdirAll(filepath.Join(out, name), 0o755)
-		}
-		if !entry.Type().IsRegular() {
-			return nil
-		}
-		file, err := from.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return outdir.Write(filepath.Join(out, path.Dir(name)), entry.Name(), func(w io.Writer) error {
-			_, err := io.Copy(w, file)
-			return err
-		})
 	})
 }

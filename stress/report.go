@@ -59,6 +59,8 @@ type Report struct {
 	Groups   []Group   `json:"groups"`
 	Trouble  []Trouble `json:"trouble"`
 	Findings []Finding `json:"findings"`
+	// Accepted holds the findings that a baseline has. They are not among Findings.
+	Accepted []Finding `json:"accepted,omitempty"`
 	// Hunt is set by flakekit hunt. The runs above are then its controls, with no fault.
 	Hunt *Hunt `json:"hunt,omitempty"`
 }

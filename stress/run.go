@@ -83,7 +83,12 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	if s.journal, err = createJournal(s.Out, h); err != nil {
 		return nil, err
 	}
-	err = s.run(ctx)
+	if s.controls != nil && s.controls.Begun != nil {
+		err = s.controls.Begun(s.Out)
+	}
+	if err == nil {
+		err = s.run(ctx)
+	}
 	if err == nil {
 		if err = s.inVain(); err != nil {
 			// So that flakekit merge and flakekit report don't take it for a pass.

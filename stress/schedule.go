@@ -98,8 +98,12 @@ func (s *scheduler) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 	if len(s.lanes) > 1 {
 		name += fmt.Sprintf("-%d-%s", chosen.index+1, path.Base(chosen.Name))
 	}
+	args := s.Args
+	if s.controls != nil && s.controls.Flags != nil {
+		args = slices.Concat(s.controls.Flags(chosen.Suite), args)
+	}
 	return &trial.Run{
-		Suite: chosen.Suite, Number: number, Name: name, Args: s.Args, Seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)),
+		Suite: chosen.Suite, Number: number, Name: name, Args: args, Seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)),
 		Shuffle: s.Shuffle, Timeout: s.Timeout, Plan: fault.Plan{Rules: s.Inject},
 	}
 }

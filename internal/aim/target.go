@@ -139,21 +139,12 @@ type Scope struct {
 
 // Scopes returns those to try, the narrowest first. The last is the whole package.
 func (t *Target) Scopes(p *gotest.Package) (scopes []Scope) {
-	var hosts, inFile []string
-	for _, file := range t.checkout.testFiles(t.Dir) {
-		for _, b := range t.checkout.code.Blocks(file) {
-			if b.Host {
-				hosts = append(hosts, b.Texts[0])
-			} else if file == t.File && !b.Spec && len(b.Texts) == 1 {
-				inFile = append(inFile, b.Texts[0])
-			}
+	var inFile []string
+	hosts := t.checkout.hosts(t.Dir)
+	for _, b := range t.checkout.code.Blocks(t.File) {
+		if !b.Host && !b.Spec && len(b.Texts) == 1 {
+			inFile = append(inFile, b.Texts[0])
 		}
-	}
-	run := func(names ...string) []string {
-		if len(names) == 0 {
-			return nil
-		}
-		return []string{"-test.run=^(" + strings.Join(names, "|") + ")$"}
 	}
 	alone := "alone"
 	if !t.single {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ const shortestDelay, longestDelay = 10 * time.Millisecond, 10 * time.Second
 func newHunt() *cobra.Command {
 	var flags suiteFlags
 	var c hunt.Config
+	var resume string
 	cmd := &cobra.Command{
 		Use:   "hunt [flags] PACKAGES [-- TEST BINARY FLAGS]",
 		Short: "Find the lines at which tests race with their controllers",
@@ -39,6 +41,7 @@ A failure is a finding once it has repeated, and has been narrowed to its lines.
 Each finding says why it fails, whose fault that is, and which line to change.
 A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 		Example: `  flakekit hunt ./controllers/...
+  flakekit hunt --since origin/main --baseline flakekit-baseline.txt ./...
   flakekit hunt --faults watch-lag --max-delay 1s --budget 30m ./controllers`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if c.Faults, err = knownFaults(c.Faults); err != nil {
@@ -54,6 +57,19 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 			if err != nil {
 				return err
 			}
+			for _, name := range []string{"since", "baseline", "resume"} {
+				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty: is a variable unset?", name)
+				}
+			}
+			if resume != "" {
+				c.Config = config
+				c, err = resumed(cmd, c, resume)
+				config = c.Config
+			}
+			if err != nil {
+				return err
+			}
 			return campaign(cmd, config, 0, func(ctx context.Context, config stress.Config, p *progress) (*stress.Report, error) {
 				c.Config, c.Trials = config, p.updateHunt
 				return hunt.Run(ctx, c)
@@ -66,9 +82,35 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest stall that a finding may need")
 	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 8 plain runs, whichever is more)")
 	f.BoolVar(&c.Strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
+	f.StringVar(&c.Since, "since", "", "hunt only what has changed since this git `ref`")
+	f.StringVar(&c.Baseline, "baseline", "", "accept the findings in this `file`; see flakekit baseline")
+	f.Var(shardFlag{&flags.Shard, &flags.Shards}, "shard", "do only part I of N, counting from 0; see flakekit merge")
+	f.StringVar(&resume, "resume", "", "go on with the hunt in this `folder`, which was cut short")
 	flags.register(cmd, "one is drawn for all")
 	_ = cmd.RegisterFlagCompletionFunc("faults", cobra.FixedCompletions(hunt.AllFaults, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
+}
+
+// resumed returns the hunt in a folder. It may be typed again in full, but not with other settings.
+func resumed(cmd *cobra.Command, typed hunt.Config, dir string) (hunt.Config, error) {
+	c, err := typed.Resume(dir)
+	if err != nil {
+		return c, err
+	}
+	for name, same := range map[string]bool{
+		"faults": slices.Equal(typed.Faults, c.Faults), "max-delay": typed.MaxDelay == c.MaxDelay, "strict": typed.Strict == c.Strict,
+		"shard": typed.Shard == c.Shard && typed.Shards == c.Shards, "tags": typed.Tags == c.Tags, "race": typed.Race == c.Race,
+		"seed": typed.Seed == c.Seed, "env": slices.Equal(typed.Env, c.Env), "shuffle": typed.Shuffle == c.Shuffle,
+		"since": c.Since != "", "out": filepath.Clean(typed.Out) == filepath.Clean(dir),
+	} {
+		if cmd.Flags().Changed(name) && !same {
+			return c, fmt.Errorf("the hunt in %s began with another --%s: leave that out, or start a new hunt", dir, name)
+		}
+	}
+	if len(typed.Packages) > 0 && !slices.Equal(typed.Packages, c.Packages) || typed.Args != nil && !slices.Equal(typed.Args, c.Args) {
+		return c, fmt.Errorf("the hunt in %s is of other packages or tests: leave them out, or start a new hunt", dir)
+	}
+	return c, nil
 }
 
 func checkLimits(cmd *cobra.Command, c hunt.Config) error {
@@ -144,11 +186,12 @@ func findingOf(r *stress.Report, id string) (stress.Finding, error) {
 		return stress.Finding{}, errors.New(r.Dir + " is not the report of a hunt; each failure in it has a rerun command of its own")
 	}
 	var ids []string
-	for _, f := range r.Findings {
+	all := slices.Concat(r.Findings, r.Accepted)
+	for _, f := range all {
 		ids = append(ids, f.ID)
 	}
 	if i := slices.Index(ids, strings.ToLower(id)); i >= 0 {
-		return r.Findings[i], nil
+		return all[i], nil
 	}
 	return stress.Finding{}, fmt.Errorf("%s has no finding %q; its findings are %v", r.Dir, id, ids)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flakekit/flakekit/internal/hunt"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/internal/report"
 	"github.com/flakekit/flakekit/stress"
@@ -36,7 +37,7 @@ func publish(cmd *cobra.Command, r *stress.Report) error {
 
 // outcome turns a report into an exit status.
 func outcome(cmd *cobra.Command, r *stress.Report, tolerated gate) error {
-	over := tolerated.exceededBy(r.Rate().Value())
+	over := tolerated.exceededBy(r.Rate().Value()) && !report.Excused(r)
 	if tolerated > 0 {
 		verdict := "within"
 		if over {
@@ -51,7 +52,7 @@ func outcome(cmd *cobra.Command, r *stress.Report, tolerated gate) error {
 		return exitFailed
 	case len(r.Gaps) > 0:
 		return exitInconclusive
-	case r.FailedRuns == 0 && len(r.Tests) == 0 && r.Campaign.Exec == "":
+	case r.FailedRuns == 0 && len(r.Tests) == 0 && r.Campaign.Exec == "" && !report.Excused(r):
 		return errors.New("no test ran")
 	}
 	return nil
@@ -63,15 +64,19 @@ func newMerge() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "merge [flags] --out DIR SHARD-DIR...",
 		Short: "Join the reports of a campaign's shards",
-		Long: `Joins the folders that flakekit run --shard wrote into one report. It refuses
-hunts, shards of different campaigns, and the same shard twice. If shards are missing
-it names them, and exits 3 unless tests failed.`,
+		Long: `Joins the folders that flakekit run --shard, or flakekit hunt --shard, wrote into one
+report. It refuses shards of different campaigns, and the same shard twice. If shards
+are missing it names them, and exits 3 unless tests failed or something was found.`,
 		Args: operands(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			if out == "" {
 				return errors.New("name the folder for the merged report with --out")
 			}
-			r, err := stress.Merge(cmd.Context(), out, dirs...)
+			merge := stress.Merge
+			if first, err := stress.Open(dirs[0]); err == nil && first.Hunt != nil && first.Hunt.Shards > 1 {
+				merge = hunt.Merge
+			}
+			r, err := merge(cmd.Context(), out, dirs...)
 			if err == nil {
 				err = publish(cmd, r)
 			}

@@ -67,11 +67,23 @@ func (p *Package) Imports(path string) bool {
 // DirOf returns the folder of a package that the test binary holds.
 func (p *Package) DirOf(path string) string { return p.imports[path].dir }
 
+// LocalDirs returns the folders of the test binary's packages that come from no released module.
+func (p *Package) LocalDirs() []string {
+	dirs := []string{p.Dir}
+	for _, d := range p.imports {
+		if d.local {
+			dirs = append(dirs, d.dir)
+		}
+	}
+	return dirs
+}
+
 // VersionOf returns the version of the module that such a package comes from.
 func (p *Package) VersionOf(path string) string { return p.imports[path].version }
 
 type dependency struct {
 	dir, version string
+	local        bool
 	ginkgo1Files []string
 }
 
@@ -91,6 +103,7 @@ type listed struct {
 	Module                                             *struct {
 		Path, Dir, Version string
 		Main               bool
+		Replace            *struct{ Version string }
 	}
 }
 
@@ -167,8 +180,13 @@ func listError(err error, stderr string) error {
 	return fmt.Errorf("can't list the packages:\n%s", stderr)
 }
 
+// isLocal reports whether the package's files can be edited: it is the user's, or replaced by a folder.
+func (l *listed) isLocal() bool {
+	return l.Module != nil && (l.Module.Main || l.Module.Replace != nil && l.Module.Replace.Version == "")
+}
+
 func (l *listed) dependency() dependency {
-	d := dependency{dir: l.Dir}
+	d := dependency{dir: l.Dir, local: l.isLocal()}
 	if l.Module != nil {
 		d.version = l.Module.Version
 	}
@@ -198,7 +216,7 @@ func (p *Package) link(deps []string, known map[string]dependency) {
 func (l *listed) hash(w io.Writer) error {
 	switch {
 	case l.Standard || l.Module == nil:
-	case !l.Module.Main:
+	case !l.isLocal():
 		fmt.Fprintln(w, l.ImportPath, l.Module.Version)
 	default:
 		for _, name := range l.GoFiles {

@@ -33,5 +33,5 @@ func (b *budget) spent() bool { return b.length > 0 && time.Since(b.began) >= b.
 func (b *budget) pressing() bool { return time.Since(b.began) >= b.length/3 }
 
 func (b *budget) gap() string {
-	return fmt.Sprintf("the budget of %v ran out: raise --budget, or hunt fewer tests or --faults", b.length)
+	return fmt.Sprintf("the budget of %v ran out: go on with --resume, raise --budget, or hunt fewer tests or --faults", b.length)
 }

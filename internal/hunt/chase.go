@@ -64,15 +64,7 @@ func (c Chase) run(ctx context.Context, launcher *trial.Launcher) (*stress.Repor
 	if err := h.prepare(ctx, launcher, c); err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	var err error
-	r.Dir = c.Out
-	if r.Dir == "" {
-		r.Dir, err = outdir.Default(c.Dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	release, err := outdir.Claim(r.Dir)
+	release, err := c.claim(r)
 	if err != nil {
 		return nil, err
 	}
@@ -101,14 +93,12 @@ func (c Chase) run(ctx context.Context, launcher *trial.Launcher) (*stress.Repor
 
 func (c Chase) newReport(budget time.Duration) *stress.Report {
 	dir, _ := filepath.Abs(c.Dir)
-	return &stress.Report{
-		Version: outdir.Version, Interval: stress.Rate{}.Interval(), ModuleDir: c.Module.InRepository(), Campaign: c.Campaign,
-		Notes: append([]string{}, c.Notes...), Tests: []stress.Test{}, Groups: []stress.Group{}, Trouble: []stress.Trouble{}, Findings: []stress.Finding{},
-		Hunt: &stress.Hunt{
-			Faults: Faults, Dir: dir, BudgetSeconds: budget.Seconds(),
-			Sites: []stress.Site{}, Delays: []stress.DelayTrial{}, Unconfirmed: []stress.Unconfirmed{},
-		},
-	}
+	r := emptyReport(c.Campaign, &stress.Hunt{
+		Faults: Faults, MaxDelayMillis: c.MaxDelay.Milliseconds(), Dir: dir, BudgetSeconds: budget.Seconds(),
+		Sites: []stress.Site{}, Delays: []stress.DelayTrial{}, Unconfirmed: []stress.Unconfirmed{},
+	})
+	r.ModuleDir, r.Notes = c.Module.InRepository(), append(r.Notes, c.Notes...)
+	return r
 }
 
 // chaser is the launcher's driver for a chase.

@@ -64,25 +64,6 @@ func (s *search) candidates() []string {
 	return tests
 }
 
-// leanedOn returns the tests that may leave a candidate something: the one before it, and
-// earlier ones that it shares objects with.
-func (s *search) leanedOn() (tests []string) {
-	all := slices.DeleteFunc(slices.Clone(s.history.Tests()), func(test string) bool {
-		answers := s.history.Of(test)
-		return len(answers) == 0 || answers[0].Frame || answers[0].Parent
-	})
-	candidates := s.candidates()
-	for _, candidate := range candidates {
-		place := slices.Index(all, candidate)
-		for i, test := range all[:max(place, 0)] {
-			if (i == place-1 || s.history.Lean(test, candidate)) && !slices.Contains(candidates, test) {
-				tests = add(tests, test)
-			}
-		}
-	}
-	return tests
-}
-
 // ever reports whether a candidate has had such an answer, that counts.
 func (s *search) ever(such func(evidence.Answer) bool) bool {
 	return slices.ContainsFunc(s.candidates(), func(test string) bool { return slices.ContainsFunc(s.history.Of(test), such) })

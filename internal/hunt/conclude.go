@@ -46,7 +46,10 @@ func (h *hunter) conclude() error {
 	if !contested && len(r.Hunt.Delays) == 0 {
 		r.Notes = append(r.Notes, "no delay was tried: no controller was seen beside these tests, for them to race with. A Reconcile that a test calls is its own sequence")
 	}
-	h.dropFolders()
+	h.applyBaseline()
+	if !h.resumable {
+		h.dropFolders()
+	}
 	return nil
 }
 
@@ -124,7 +127,8 @@ func (h *hunter) concludeSites() error {
 		if err := h.addSite(all[:n]); err != nil {
 			return err
 		}
-		if all[0].Verdict == stress.SiteUndecided && slices.ContainsFunc(all[:n], judged.unexplained) {
+		accepted := h.config.accepted.Has(all[0].search.keyOfWrite(all[0].Path))
+		if all[0].Verdict == stress.SiteUndecided && !accepted && slices.ContainsFunc(all[:n], judged.unexplained) {
 			undecided++
 		}
 		all = all[n:]
@@ -250,7 +254,7 @@ func (h *hunter) failureFinding(words narrator, c evidence.Case) (letter rune, f
 
 func (h *hunter) dropFolders() {
 	var logs []string
-	for _, f := range h.report.Findings {
+	for _, f := range slices.Concat(h.report.Findings, h.report.Accepted) {
 		logs = append(logs, f.Log)
 	}
 	for _, u := range h.report.Hunt.Unconfirmed {

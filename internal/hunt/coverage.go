@@ -60,7 +60,7 @@ func (s *search) coverage() (all []stress.Coverage) {
 		}
 		c.Reached = slices.DeleteFunc(c.Reached, func(fault string) bool { return slices.Contains(c.Missed, fault) })
 		holdsOthers := len(answers) > 0 && (answers[0].Frame || answers[0].Parent)
-		if !holdsOthers || len(c.Reached)+len(c.Missed) > 0 {
+		if !holdsOthers && s.owns(test) || len(c.Reached)+len(c.Missed) > 0 {
 			all = append(all, c)
 		}
 	}

@@ -9,12 +9,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/baseline"
+	"github.com/flakekit/flakekit/internal/changed"
 	"github.com/flakekit/flakekit/internal/diagnose"
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -46,7 +49,9 @@ const (
 	// DefaultDelay is about the longest that a busy CI runner holds a process up.
 	DefaultDelay = 300 * time.Millisecond
 	// A control that flakes hides the sites behind the failure, so there are several.
-	controls = 3
+	controls   = 3
+	mostShards = 1000
+	unfinished = "the hunt didn't finish: go on with flakekit hunt --resume"
 )
 
 // Config is a hunt. Its Log must take writes from several goroutines.
@@ -57,8 +62,16 @@ type Config struct {
 	MaxDelay time.Duration
 	// Budget is 0 for the default, which depends on how long a run takes.
 	Budget time.Duration
+	// Since is a git ref. If it is set, only what has changed since then is hunted.
+	Since string
+	// Baseline is the path of a file of accepted findings, or is empty.
+	Baseline string
 	// Trials takes over from Progress when the controls are done. It may be nil.
 	Trials func(Progress)
+
+	accepted *baseline.File
+	// resumed is what an earlier process has left of this hunt, or nil.
+	resumed *state
 
 	// These are for tests. long replaces longSuite, and compared gets each pair of runs that is diagnosed.
 	long     time.Duration
@@ -81,20 +94,29 @@ func (c Config) strategies(s *search) (all []evidence.Strategy) {
 		return reason
 	}
 	if slices.Contains(c.Faults, Conflict) {
-		all = append(all, conflict.Strategy{Strict: c.Strict, MaxDelay: c.MaxDelay, Ignored: ignored, Site: s.code.SiteOf, Broken: s.hasBrokenRetry})
+		all = append(all, conflict.Strategy{Strict: c.Strict, MaxDelay: c.MaxDelay, Site: s.code.SiteOf, Broken: s.hasBrokenRetry, Ignored: func(path string) string {
+			if !s.ownsWrite(path) {
+				return elsewhere
+			}
+			return ignored(path)
+		}})
 	}
 	if slices.Contains(c.Faults, apierror.Fault) {
-		all = append(all, apierror.Strategy{Ignored: func(a evidence.Answer, path string) bool { return s.accepts(a) || ignored(path) != "" }})
+		all = append(all, s.within(apierror.Strategy{Ignored: func(a evidence.Answer, path string) bool { return s.passesOver(a) || ignored(path) != "" }}))
 	}
 	delays := c.Faults
 	if len(s.controls) > 0 && !s.contested() { // With no controller in the process, only a webhook server can be late.
 		delays = slices.DeleteFunc(slices.Clone(delays), func(f string) bool { return f != fault.SlowStart })
 	}
-	all = append(all, schedule.Strategy{Chosen: delays, MaxDelay: c.MaxDelay, Ignored: s.accepts})
-	if slices.Contains(c.Faults, order.Fault) {
-		all = append(all, order.Strategy{Ignored: s.accepts})
+	all = append(all, s.within(schedule.Strategy{Chosen: delays, MaxDelay: c.MaxDelay, Ignored: s.passesOver}))
+	if slices.Contains(c.Faults, order.Fault) && s.inShard(s.pkg.ImportPath) {
+		all = append(all, order.Strategy{Ignored: s.isIgnored})
 	}
-	return append(all, recheck.Strategy{})
+	all = append(all, s.within(recheck.Strategy{}))
+	if c.Since != "" {
+		all = append(all, s.gate(c.accepted.Has))
+	}
+	return all
 }
 
 func buildOptions(c stress.Config) gotest.Options {
@@ -119,87 +141,140 @@ func Run(ctx context.Context, c Config) (*stress.Report, error) {
 }
 
 func (c Config) run(ctx context.Context, launcher *trial.Launcher) (*stress.Report, error) {
-	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31-1)) // the same for controls, trials and replays
-	c.MaxDelay = cmp.Or(c.MaxDelay, DefaultDelay)
-	patterns := c.Packages
-	if len(patterns) == 0 {
-		patterns = []string{"."}
-	}
-	listing, err := gotest.List(ctx, buildOptions(c.Config), patterns)
+	h, packages, err := c.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	packages, err := instrument.Fitting(listing.Packages, patterns)
+	var controlsErr error
+	if c.resumed != nil && c.resumed.Controls != nil {
+		if r, err := stress.Open(c.Out); err == nil && r.Hunt != nil && !slices.ContainsFunc(r.Gaps, isResumable) {
+			fmt.Fprintln(c.Log, "that hunt has finished already")
+			return r, nil
+		}
+		err = h.reload(ctx, launcher)
+	} else if len(h.searches) > 0 {
+		controlsErr = h.control(ctx, launcher, packages)
+	} else {
+		return h.nothingToHunt()
+	}
+	r := h.report
+	if r == nil || err != nil {
+		return nil, cmp.Or(err, controlsErr)
+	}
+	h.budget.settle(r.Load.RunSeconds * float64(len(h.searches)))
+	r.Hunt.BudgetSeconds = h.budget.length.Seconds()
+	release, err := outdir.Lock(r.Dir)
 	if err != nil {
 		return nil, err
-	}
-	h := &hunter{config: c, budget: budget{length: c.Budget}, controlRuns: map[*evidence.Trial]*trace.Run{}}
-	for _, pkg := range packages {
-		h.searches = append(h.searches, newSearch(c, pkg))
-	}
-
-	r, err := h.runControls(ctx, launcher)
-	if r == nil {
-		return nil, err
-	}
-	h.report = r
-	h.budget.settle(r.Load.RunSeconds * float64(len(packages)))
-	dir, _ := filepath.Abs(c.Dir)
-	r.Campaign.Packages = patterns
-	r.Hunt = &stress.Hunt{
-		Faults: c.Faults, Strict: c.Strict, Dir: dir, Seconds: r.Seconds, BudgetSeconds: h.budget.length.Seconds(),
-		Sites: []stress.Site{}, Delays: []stress.DelayTrial{}, Unconfirmed: []stress.Unconfirmed{},
-	}
-	release, lockErr := outdir.Lock(r.Dir)
-	if lockErr != nil {
-		return nil, lockErr
 	}
 	defer release()
-	if errors.Is(err, errBudget) {
+	if errors.Is(controlsErr, errBudget) {
 		r.Gaps = []string{h.budget.gap() + "; the controls didn't finish, so no fault was tried"}
 		return r, outdir.WriteReport(r.Dir, r)
 	}
 
 	// Until the end, what is on disk must not pass for a clean hunt.
-	const unfinished = "the hunt didn't finish"
 	r.Gaps = append(r.Gaps, unfinished)
-	err = errors.Join(err, outdir.WriteReport(r.Dir, r))
+	err = errors.Join(controlsErr, outdir.WriteReport(r.Dir, r))
 	if err != nil {
 		return r, err
 	}
 	err = h.runTrials(ctx, launcher, h)
-	err = errors.Join(err, h.conclude())
 	if err == nil {
 		r.Gaps = slices.DeleteFunc(r.Gaps, func(gap string) bool { return gap == unfinished })
+	}
+	h.resumable = err != nil || h.outOfBudget
+	err = errors.Join(err, h.conclude())
+	if err != nil {
+		r.Gaps = add(r.Gaps, unfinished)
 	}
 	return r, errors.Join(err, outdir.WriteReport(r.Dir, r))
 }
 
-// runControls returns errBudget if the user's budget ended them.
-func (h *hunter) runControls(ctx context.Context, launcher *trial.Launcher) (*stress.Report, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	c := h.config.Config
-	c.Packages = nil
-	for _, s := range h.searches {
-		c.Packages = append(c.Packages, s.pkg.ImportPath)
+func isResumable(gap string) bool { return strings.Contains(gap, "--resume") }
+
+// begin settles what is to be hunted, before any run.
+func (c Config) begin(ctx context.Context) (h *hunter, packages []*gotest.Package, err error) {
+	if c.Shards > mostShards {
+		return nil, nil, fmt.Errorf("a hunt has at most %d shards", mostShards)
 	}
-	c.Runs = controls
-	c.Trace, c.KeepLogs = true, true
-	c.Progress = func(p stress.Progress) {
-		h.budget.began = time.Now().Add(-p.Elapsed)
-		if h.budget.spent() && p.Done < controls {
-			cancel(errBudget)
-		}
-		if h.config.Progress != nil {
-			h.config.Progress(p)
-		}
+	if c.Shard < 0 || c.Shard >= max(c.Shards, 1) {
+		return nil, nil, fmt.Errorf("there is no shard %d of %d: they count from 0, so the last is %d/%[2]d", c.Shard, c.Shards, c.Shards-1)
 	}
-	r, err := stress.Run(trial.WithControls(ctx, &trial.Controls{Launcher: launcher, Finished: func(a *trial.Attempt) error {
-		return h.searchOf(a.Suite).addControl(a)
-	}}), c)
-	if err != nil && errors.Is(context.Cause(ctx), errBudget) {
-		return r, errBudget
+	if c.Shards > 1 {
+		c.Seed = cmp.Or(c.Seed, 1) // The shards must run the tests in one order.
 	}
-	return r, err
+	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31-1)) // the same for controls, trials and replays
+	c.MaxDelay = cmp.Or(c.MaxDelay, DefaultDelay)
+	if len(c.Packages) == 0 {
+		c.Packages = []string{"."}
+	}
+	if c.Baseline != "" {
+		c.accepted, err = baseline.Read(c.Baseline)
+	}
+	h = &hunter{config: c, budget: budget{length: c.Budget}, controlRuns: map[*evidence.Trial]*trace.Run{}}
+	if err == nil && c.Since != "" {
+		h.diff, err = changed.Since(ctx, c.Dir, c.Since)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	listing, err := gotest.List(ctx, buildOptions(c.Config), c.Packages)
+	if err == nil {
+		packages, err = instrument.Fitting(listing.Packages, c.Packages)
+	}
+	if err == nil {
+		err = h.newState(listing.Source)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	h.state.Chosen, err = h.choose(ctx, packages, h.state.Whole)
+	h.tell(h.state.Chosen)
+	return h, packages, err
+}
+
+func (h *hunter) newHunt(seconds float64) *stress.Hunt {
+	c := h.config
+	hunt := &stress.Hunt{
+		Faults: c.Faults, Strict: c.Strict, MaxDelayMillis: c.MaxDelay.Milliseconds(), Dir: h.state.Dir, Source: h.state.Source, Seconds: seconds,
+		Baseline: c.Baseline, Since: h.state.Since, Chosen: h.state.Chosen,
+		Sites: []stress.Site{}, Delays: []stress.DelayTrial{}, Unconfirmed: []stress.Unconfirmed{},
+	}
+	if c.Shards > 1 {
+		hunt.Shards, hunt.Holds = c.Shards, []int{c.Shard}
+	}
+	return hunt
+}
+
+// nothingToHunt writes the report of a gate that has nothing to do.
+func (h *hunter) nothingToHunt() (*stress.Report, error) {
+	r := emptyReport(h.config.Campaign, h.newHunt(0))
+	r.Notes = append(r.Notes, "no test, and nothing that the tests depend on, has changed since "+h.config.Since)
+	release, err := h.config.claim(r)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return r, outdir.WriteReport(r.Dir, r)
+}
+
+// emptyReport is for a job that has no first controls.
+func emptyReport(campaign stress.Campaign, hunt *stress.Hunt) *stress.Report {
+	return &stress.Report{
+		Version: outdir.Version, Interval: stress.Rate{}.Interval(), Campaign: campaign, Hunt: hunt,
+		Gaps: []string{}, Notes: []string{}, Tests: []stress.Test{}, Groups: []stress.Group{}, Trouble: []stress.Trouble{}, Findings: []stress.Finding{},
+	}
+}
+
+// claim gives such a report its folder.
+func (c Config) claim(r *stress.Report) (release func(), err error) {
+	r.Dir = c.Out
+	if r.Dir == "" {
+		r.Dir, err = outdir.Default(c.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return outdir.Claim(r.Dir)
 }

@@ -15,7 +15,7 @@ const None = "none"
 func (s *search) naturalCases() (cases []evidence.Case) {
 	for _, seen := range s.failuresByMark() {
 		proof := slices.DeleteFunc(slices.Clone(seen), func(a evidence.Answer) bool { return !s.natural(a) })
-		if len(proof) == 0 || s.accepts(proof[0]) || s.review.Confirms(proof[0]) {
+		if len(proof) == 0 || s.passesOver(proof[0]) || s.review.Confirms(proof[0]) {
 			continue
 		}
 		cases = append(cases, s.naturalCase(proof))

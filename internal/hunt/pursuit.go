@@ -163,7 +163,7 @@ func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
 	}
 	for _, stall := range p.stalls()[1:] {
 		for _, schedules := range p.rounds(s) {
-			p.tryDelays(s, schedules, stall, nil)
+			p.tryDelays(s, schedules, stall, s.before(s.candidates()))
 		}
 	}
 	if len(wider) > 1 {
@@ -219,7 +219,7 @@ func (p *pursuit) tryCompany(s *search) {
 
 // tryEarlierTests disturbs those that may leave the target something.
 func (p *pursuit) tryEarlierTests(s *search) {
-	earlier := s.leanedOn()
+	earlier := s.before(s.candidates())
 	if len(earlier) == 0 {
 		return
 	}

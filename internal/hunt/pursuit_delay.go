@@ -47,7 +47,7 @@ func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, ear
 	p.ask(s, func(h *evidence.History, r *evidence.Review) {
 		schedule.Strategy{Chosen: schedule.Faults, MaxDelay: stall}.Screen(h, r)
 		// Once the failure has come, what didn't reach the test needs no second try.
-		seen := slices.ContainsFunc(h.Failures(), func(a evidence.Answer) bool { return a.Number >= before && s.isTarget(a) })
+		seen := slices.ContainsFunc(h.Failures(), func(a evidence.Answer) bool { return a.Number >= before && s.isTarget(a) && h.Counts(a) })
 		r.Questions = slices.DeleteFunc(r.Questions, func(q evidence.Question) bool {
 			order := q.Orders[q.Test]
 			same := func(other fault.Order) bool { return other.Hold == order.Hold && other.Second == order.Second }
@@ -63,40 +63,58 @@ func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, ear
 			}
 		}
 	})
+	p.spareFailed(s, before)
 	p.followLeads(s, stall)
+}
+
+// spareFailed is for a failure that has come, since some trial, only behind an earlier test's. It
+// runs that schedule again, on just the tests between the two.
+func (p *pursuit) spareFailed(s *search, since int) {
+	failures := slices.DeleteFunc(s.history.Failures(), func(a evidence.Answer) bool { return a.Number < since || !s.isTarget(a) })
+	if len(failures) == 0 || slices.ContainsFunc(failures, s.history.Counts) {
+		return
+	}
+	a, orders := failures[0], ordersOf(failures[0].Trial.Asked)
+	tests := []string{a.Test}
+	for _, o := range slices.Backward(a.Trial.Outcomes[:a.Place]) {
+		if o.Failure != nil || orders[o.Test].Hold != orders[a.Test].Hold {
+			break
+		}
+		tests = slices.Insert(tests, 0, o.Test)
+	}
+	if orders[a.Test].Hold != "" {
+		p.ask(s, askedUpTo(schedule.Across(orders[a.Test], tests), 1))
+	}
 }
 
 // mostFollowing bounds the runs that go to the leads at one stall.
 const mostFollowing = 14
 
-// followLeads narrows and confirms the failure, if it has come under a schedule. A failure that
-// comes only now and then is tried with the next stall.
-func (p *pursuit) followLeads(s *search, from time.Duration) {
-	stalls, followed := p.stalls(), false
-	for i := slices.Index(stalls, from); i < len(stalls) && !p.over(); i++ {
-		before := len(s.history.Trials)
-		// More of a stall doesn't help to tell a failure from chance.
-		last := i == len(stalls)-1 || s.hasFailedUnaided()
-		strategy := schedule.Strategy{
-			Chosen: schedule.Faults, MaxDelay: stalls[i],
-			Ignored: func(a evidence.Answer) bool { return !s.isTarget(a) || a.Number < s.spent },
+// followLeads narrows and confirms the failure, if it has come under a schedule. One that then
+// comes only now and then is left for a longer stall.
+func (p *pursuit) followLeads(s *search, stall time.Duration) {
+	if p.over() {
+		return
+	}
+	stalls, before, followed := p.stalls(), len(s.history.Trials), false
+	step := slices.Index(stalls, stall)
+	// More of a stall doesn't help to tell a failure from chance.
+	last := step == len(stalls)-1 || s.hasFailedUnaided()
+	strategy := schedule.Strategy{
+		Chosen: schedule.Faults, MaxDelay: stall,
+		Ignored: func(a evidence.Answer) bool { return !s.isTarget(a) || a.Number < s.spent },
+	}
+	p.ask(s, func(h *evidence.History, r *evidence.Review) {
+		strategy.Follow(h, r)
+		followed = followed || len(r.Cases) > 0
+		narrowing := slices.ContainsFunc(r.Questions, func(q evidence.Question) bool { return q.Stage == evidence.Narrow })
+		unsteady := slices.ContainsFunc(r.Cases, func(c evidence.Case) bool { return c.Tally.With.Runs > c.Tally.With.Failures })
+		if unsteady && !narrowing && !last || len(h.Trials)-before >= mostFollowing {
+			r.Questions = nil
 		}
-		p.ask(s, func(h *evidence.History, r *evidence.Review) {
-			strategy.Follow(h, r)
-			followed = followed || len(r.Cases) > 0
-			unsteady := slices.ContainsFunc(r.Cases, func(c evidence.Case) bool {
-				return c.Question.Stage == evidence.Confirm && c.Tally.With.Runs > c.Tally.With.Failures
-			}) && !slices.ContainsFunc(r.Questions, func(q evidence.Question) bool { return q.Stage == evidence.Narrow })
-			if unsteady && !last || len(h.Trials)-before >= mostFollowing {
-				r.Questions = nil
-			}
-		})
-		if p.found != nil {
-			p.shorten(s, stalls[i], slices.Concat([]time.Duration{0}, stalls)[i])
-		}
-		if !followed || last {
-			break
-		}
+	})
+	if p.found != nil {
+		p.shorten(s, stall, slices.Concat([]time.Duration{0}, stalls)[step])
 	}
 	if followed {
 		s.spent, s.followedInVain = len(s.history.Trials), p.found == nil

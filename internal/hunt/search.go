@@ -36,9 +36,12 @@ type search struct {
 	strategies []evidence.Strategy
 	long       time.Duration
 
-	// These are for a chase. All of the search's runs are of its scope, and go on until awaited is true.
+	share
+	// scope chooses the tests of all of the search's runs.
+	scope aim.Scope
+
+	// These are for a chase, whose runs go on until awaited is true.
 	target  *aim.Target
-	scope   aim.Scope
 	awaited func([]gotest.Event) bool
 	// controlsDue is the number of first controls to start.
 	controlsDue int
@@ -68,6 +71,7 @@ type search struct {
 
 func newSearch(c Config, pkg *gotest.Package) *search {
 	s := &search{
+		share: share{shard: c.Shard, shards: c.Shards}, hurry: c.Since != "",
 		code: source.New(pkg.Module), pkg: pkg, long: cmp.Or(c.long, longSuite),
 		running: map[int]*evidence.Trial{}, usualWaits: map[string]time.Duration{}, ends: map[string]int{}, announced: map[string]bool{},
 	}
@@ -75,9 +79,12 @@ func newSearch(c Config, pkg *gotest.Package) *search {
 	return s
 }
 
-// accepts reports whether the user has accepted an answer's failure, by a comment on its
+// passesOver reports whether an answer's failure is not for this hunt to report.
+func (s *search) passesOver(a evidence.Answer) bool { return !s.owns(a.Test) || s.isIgnored(a) }
+
+// isIgnored reports whether the user has accepted an answer's failure, by a comment on its
 // line or on that of the write that it lost.
-func (s *search) accepts(a evidence.Answer) bool {
+func (s *search) isIgnored(a evidence.Answer) bool {
 	lines := []fault.Frame{{At: a.Failure.Location}}
 	if lost, direct := a.Lost(); direct {
 		lines = append(lines, source.Frames(lost.Path)...)
@@ -149,6 +156,7 @@ func (s *search) reconsider() error {
 	for _, strategy := range s.strategies {
 		strategy.Review(&s.history, &s.review)
 	}
+	s.review.Sites = slices.DeleteFunc(s.review.Sites, func(site evidence.Site) bool { return site.Reason == elsewhere })
 	if len(s.review.Sites) > maxPaths {
 		return fmt.Errorf("%s writes through %d call paths, and the limit is %d: hunt a part at a time, with --run or --focus", s.pkg.ImportPath, len(s.review.Sites), maxPaths)
 	}
@@ -195,7 +203,7 @@ func (s *search) took(tests []string) (total time.Duration) {
 func (s *search) part(questions []evidence.Question, args []string) (flags []string) {
 	tests := s.history.Part(questions)
 	all := s.took(s.history.Tests())
-	if len(tests) == 0 || len(tests) > mostInPart || all < s.long || s.took(tests) > all*2/3 {
+	if s.scope.Flags != nil || len(tests) == 0 || len(tests) > mostInPart || all < s.long || s.took(tests) > all*2/3 {
 		return nil
 	}
 	var specs, functions []string

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/changed"
 	"github.com/flakekit/flakekit/internal/fault"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/outdir"
@@ -19,7 +21,10 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-const defaultTimeout = 30 * time.Minute
+const (
+	defaultTimeout = 30 * time.Minute
+	trialName      = "trial-%04d"
+)
 
 // hunter is the launcher's driver for a hunt's trials.
 type hunter struct {
@@ -28,6 +33,11 @@ type hunter struct {
 	searches []*search
 	report   *stress.Report
 	journal  *json.Encoder
+	state    state
+	// diff is set for a hunt of what has changed.
+	diff *changed.Diff
+	// resumable says that the hunt was cut short, and that all its folders are still needed.
+	resumable bool
 
 	started, finished int
 	owners            map[int]*search // by the trial's number
@@ -44,7 +54,19 @@ func (h *hunter) searchOf(suite *trial.Suite) *search {
 func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher, d trial.Driver) (err error) {
 	began := time.Now()
 	defer func() { h.report.Hunt.Seconds += time.Since(began).Round(time.Millisecond).Seconds() }()
-	file, err := os.Create(filepath.Join(h.report.Dir, outdir.Trials))
+	// A resumed hunt writes it anew too, without the line that a kill may have cut.
+	err = outdir.Write(h.report.Dir, outdir.Trials, func(w io.Writer) (err error) {
+		for _, s := range h.searches {
+			for _, t := range s.history.Trials {
+				err = errors.Join(err, json.NewEncoder(w).Encode(t))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(h.report.Dir, outdir.Trials), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
@@ -52,11 +74,12 @@ func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher, d tria
 	h.journal = json.NewEncoder(file)
 	h.owners, h.watchers = map[int]*search{}, map[*trial.Attempt]*watcher{}
 	for _, s := range h.searches {
-		for _, control := range s.history.Trials {
-			err = errors.Join(err, h.journal.Encode(control))
-		}
 		s.strategies = h.config.strategies(s) // They depend on what the controls show.
 		err = errors.Join(err, s.reconsider())
+	}
+	if err == nil && len(h.searches) > 0 && h.state.Controls == nil {
+		h.estimate()
+		err = h.controlled()
 	}
 	if err != nil {
 		return err
@@ -86,7 +109,7 @@ func (h *hunter) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 		s.started++
 		s.running[h.started], h.owners[h.started] = t, s
 		return &trial.Run{
-			Suite: s.suite, Number: h.started, Name: fmt.Sprintf("trial-%04d", h.started), Args: slices.Concat(s.scope.Flags, t.Part, campaign.Args),
+			Suite: s.suite, Number: h.started, Name: fmt.Sprintf(trialName, h.started), Args: slices.Concat(s.scope.Flags, t.Part, campaign.Args),
 			Seed: campaign.Seed, Shuffle: campaign.Shuffle, Timeout: cmp.Or(h.config.Timeout, defaultTimeout),
 			Plan: fault.Plan{Orders: ordersOf(t.Asked), Sequence: t.Sequence(), UsualWaits: s.usualWaits},
 		}
@@ -147,6 +170,12 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 	}
 	t.Folder = a.Folder
 	t.Outcomes, t.Events = run.Outcomes(), run.Events
+	if h.outOfBudget { // What it didn't get to is no sign that it can't, when the hunt is resumed.
+		t.Asked = slices.DeleteFunc(t.Asked, func(q evidence.Question) bool { return q.Sequence == nil && outcomeOf(t.Outcomes, q.Test) == nil })
+		if t.Sequence() != nil && a.Stopped {
+			return false, nil
+		}
+	}
 	if t.First {
 		s.learn(run)
 	}

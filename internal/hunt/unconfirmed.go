@@ -26,6 +26,9 @@ func (h *hunter) concludeUnconfirmed() {
 		}
 		for _, u := range all {
 			r.Hunt.Unconfirmed = append(r.Hunt.Unconfirmed, u)
+			if h.config.accepted.Has(u.Key) {
+				continue
+			}
 			if u.ControlFailures > 0 && u.Fault != order.Fault {
 				byItself = add(byItself, cmp.Or(u.Location, u.Test, u.Package))
 			}
@@ -51,7 +54,7 @@ func (s *search) unconfirmedInOtherOrders(words narrator) (all []stress.Unconfir
 		count := s.history.ByItself(c.Seen)
 		u := stress.Unconfirmed{
 			Refuted: c.Verdict == evidence.Refuted, Dependent: c.Dependent, Fault: order.Fault, When: words.whenAsked(c), Reason: c.Reason,
-			Package: s.pkg.ImportPath, Test: c.Seen.Test, Location: c.Seen.Failure.Location, Message: c.Seen.Failure.Message, Log: logOf(c.Seen),
+			Key: s.keyOf(c), Package: s.pkg.ImportPath, Test: c.Seen.Test, Location: c.Seen.Failure.Location, Message: c.Seen.Failure.Message, Log: logOf(c.Seen),
 			Failures: c.Tally.With.Failures, Trials: c.Tally.With.Runs, ControlFailures: count.Failures, Controls: count.Runs,
 		}
 		if u.Refuted && !c.Dependent {
@@ -83,7 +86,7 @@ func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.U
 	})
 	// A failure that came by itself is a finding. That a fault has a part in it too may still be open.
 	natural := slices.ContainsFunc(seen, s.natural) && !slices.ContainsFunc(cases, func(c evidence.Case) bool { return c.Verdict == evidence.Unknown })
-	if s.accepts(seen[0]) || s.review.Confirms(seen[0]) || natural {
+	if s.passesOver(seen[0]) || s.review.Confirms(seen[0]) || natural {
 		return u, false
 	}
 	// That a forced conflict fails a write is the verdict on its site.
@@ -101,7 +104,7 @@ func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.U
 		return u, false
 	}
 	a := seen[max(0, slices.IndexFunc(seen, s.history.Counts))]
-	u = stress.Unconfirmed{Package: s.pkg.ImportPath, Test: a.Test, Location: a.Failure.Location, Message: a.Failure.Message, Log: logOf(a)}
+	u = stress.Unconfirmed{Key: s.keyOfFailure(a), Package: s.pkg.ImportPath, Test: a.Test, Location: a.Failure.Location, Message: a.Failure.Message, Log: logOf(a)}
 	count := s.history.ByItself(a)
 	u.ControlFailures, u.Controls = count.Failures, count.Runs
 	if len(cases) == 0 {

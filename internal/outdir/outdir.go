@@ -27,15 +27,16 @@ const (
 	Summary = "summary.md"
 	Journal = "runs.jsonl"
 	Runs    = "runs"
-	// Trials is a hunt's journal.
+	// Trials is a hunt's journal, and State the rest of what it takes to resume one.
 	Trials = "trials.jsonl"
+	State  = "hunt.json"
 
 	// claim marks a folder as flakekit's, and is locked while it is written.
 	claim = ".flakekit.lock"
 	stamp = "20060102-150405"
 )
 
-var contents = []string{JSON, HTML, JUnit, Summary, Journal, Trials, Runs}
+var contents = []string{JSON, HTML, JUnit, Summary, Journal, Trials, State, Runs}
 
 // Check fails if Claim would refuse dir because of what it holds.
 func Check(dir string) error {

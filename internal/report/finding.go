@@ -53,6 +53,9 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 		add("patch", shellescape.QuoteCommand([]string{"flakekit", "fix", r.Dir, f.ID}))
 	}
 	add("replay", replayCommand(r, f))
+	if r.Hunt != nil && r.Hunt.Baseline != "" {
+		add("key", f.Key)
+	}
 	return lines
 }
 

@@ -93,11 +93,11 @@ var (
 // Annotations writes workflow commands that mark the lines that failed.
 func Annotations(w io.Writer, r *stress.Report) {
 	for _, f := range first(r.Findings, annotations) {
-		annotate(w, r, f.Site, findingLabel(f), findingText(r, f))
+		annotate(w, r, lineToChange(f), findingLabel(f), findingText(r, f))
 	}
 	written := len(r.Findings)
 	for _, g := range r.Groups {
-		if g.Follows != "" || written >= annotations {
+		if g.Follows != "" || Excused(r) || written >= annotations {
 			continue
 		}
 		written++
@@ -108,6 +108,13 @@ func Annotations(w io.Writer, r *stress.Report) {
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(w, "::warning title=flakekit::%s\n", escapeData.Replace(Plain(gap)))
 	}
+}
+
+func lineToChange(f stress.Finding) string {
+	if f.Diagnosis != nil && f.Diagnosis.At != "" {
+		return f.Diagnosis.At
+	}
+	return f.Site
 }
 
 func annotate(w io.Writer, r *stress.Report, location, title, message string) {

@@ -26,7 +26,7 @@ var pageSource string
 var page = template.Must(template.New("report").Funcs(template.FuncMap{
 	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example, "unrecovered": unrecovered,
 	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText, "unconfirmedLabel": unconfirmedLabel,
-	"details": details, "chaseDetails": chaseDetails, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
+	"details": details, "chaseDetails": chaseDetails, "gateDetails": gateDetails, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
 	"class":   func(status string) string { return strings.Fields(status)[0] },
 	"percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 	"width":   func(i stress.Interval) float64 { return i.High - i.Low },

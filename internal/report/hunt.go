@@ -168,13 +168,17 @@ func huntHeadline(r *stress.Report) string {
 	if isChase(r) {
 		return chaseHeadline(r)
 	}
+	noun := "finding"
+	if r.Hunt.Baseline != "" {
+		noun = "new finding"
+	}
 	switch len(r.Findings) {
 	case 0:
-		return "no findings"
+		return "no " + noun + "s"
 	case 1:
-		return "1 finding"
+		return "1 " + noun
 	}
-	return fmt.Sprint(len(r.Findings), " findings")
+	return fmt.Sprint(len(r.Findings), " ", noun, "s")
 }
 
 func huntEffort(r *stress.Report) string {
@@ -185,10 +189,10 @@ func huntEffort(r *stress.Report) string {
 }
 
 func (t Terminal) hunt(r *stress.Report) {
-	if len(r.Groups) > 0 {
+	if len(r.Groups) > 0 && !Excused(r) {
 		fmt.Fprint(t.W, "These failed in the controls, without any fault:\n\n")
+		t.groups(r)
 	}
-	t.groups(r)
 	table := tabwriter.NewWriter(t.W, 0, 0, 2, ' ', 0)
 	for _, s := range r.Hunt.Sites {
 		// A race is told in full below.
@@ -232,7 +236,10 @@ func (t Terminal) hunt(r *stress.Report) {
 	}
 	t.field("    ", "delays", delayCoverage(r.Hunt))
 	t.field("    ", "tests", testCoverage(r.Hunt))
-	if r.FailedRuns > 0 {
+	for _, line := range gateDetails(r) {
+		t.field("    ", line[0], line[1])
+	}
+	if r.FailedRuns > 0 && !Excused(r) {
 		t.field("    ", "but", fmt.Sprintf("%d of %d controls failed without any fault", r.FailedRuns, r.Runs))
 	}
 	t.footer(r, huntEffort(r))
@@ -247,6 +254,10 @@ func huntMarkdown(w io.Writer, r *stress.Report) {
 	for _, f := range first(r.Findings, markdownRows) {
 		fmt.Fprintf(w, "<pre>%s  %s</pre>\n\n", findingLabel(f), literal(findingText(r, f)))
 	}
+	for _, line := range gateDetails(r) {
+		fmt.Fprintf(w, "- %s: %s\n", line[0], code(line[1]))
+	}
+	fmt.Fprintln(w)
 	for _, u := range first(ownFailures(r.Hunt), markdownRows) {
 		fmt.Fprintf(w, "<pre>%s: %s</pre>\n\n", unconfirmedLabel(r, u), literal(unconfirmedText(u)))
 	}
@@ -268,6 +279,9 @@ func markdownList(w io.Writer, title string, lines []string) {
 
 // addHunt gives each finding a case.
 func (root *junitRoot) addHunt(r *stress.Report) {
+	for _, f := range r.Accepted {
+		root.add(junitCase{Class: f.Package, Name: "[" + f.Fault + " at " + f.Site + "]", Skipped: &junitProblem{"the baseline accepts it", "accepted", findingText(r, f)}})
+	}
 	for _, f := range r.Findings {
 		root.add(junitCase{Class: f.Package, Name: "[" + f.Fault + " at " + f.Site + "]", Failure: &junitProblem{f.Summary, statusRace, findingText(r, f)}})
 	}

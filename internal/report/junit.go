@@ -78,13 +78,13 @@ func JUnit(w io.Writer, r *stress.Report) error {
 			key := [2]string{g.Package, test}
 			details[key] = append(details[key], text)
 		}
-		if len(g.Tests) == 0 {
+		if len(g.Tests) == 0 && !Excused(r) {
 			root.add(junitCase{Class: g.Package, Name: "[" + groupTitle(g) + "]", Failure: &junitProblem{groupRate(g).String(), string(g.Kind), text}})
 		}
 	}
 	for _, t := range r.Tests {
 		c := junitCase{Class: t.Package, Name: t.Name, Out: "failed " + t.Rate().String()}
-		if t.Failures > 0 {
+		if t.Failures > 0 && !Excused(r) {
 			c.Failure = &junitProblem{c.Out, status(t.Rate()), strings.Join(first(details[[2]string{t.Package, t.Name}], 5), "\n\n")}
 		}
 		root.add(c)
@@ -96,7 +96,7 @@ func JUnit(w io.Writer, r *stress.Report) error {
 		root.add(junitCase{Class: t.Package, Name: "[harness trouble: " + t.Reason + "]", Skipped: &junitProblem{fmt.Sprint("attempts: ", t.Attempts), "trouble", t.Message}})
 	}
 	gaps := r.Gaps
-	if len(gaps) == 0 && root.Tests == 0 {
+	if len(gaps) == 0 && root.Tests == 0 && !Excused(r) {
 		gaps = []string{"no test ran"}
 	}
 	for _, gap := range gaps {

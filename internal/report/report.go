@@ -47,6 +47,12 @@ func status(rate stress.Rate) string {
 	return statusFlaky
 }
 
+// Excused reports whether only findings and gaps count, and not the controls. That is so for a hunt that
+// answers for a part of the tests, or has a baseline: a failure in its controls that is its own is a finding.
+func Excused(r *stress.Report) bool {
+	return r.Hunt != nil && (r.Hunt.Baseline != "" || r.Hunt.Since != "" || r.Hunt.Shards > 1)
+}
+
 func suiteStatus(r *stress.Report) string {
 	if isChase(r) {
 		return chaseStatus(r)
@@ -54,7 +60,10 @@ func suiteStatus(r *stress.Report) string {
 	if len(r.Findings) > 0 {
 		return findingsStatus(r.Findings)
 	}
-	if r.FailedRuns == 0 && (len(r.Gaps) > 0 || len(r.Tests) == 0 && r.Campaign.Exec == "") {
+	if Excused(r) && len(r.Gaps) == 0 {
+		return statusPass
+	}
+	if Excused(r) || r.FailedRuns == 0 && (len(r.Gaps) > 0 || len(r.Tests) == 0 && r.Campaign.Exec == "") {
 		return statusUnknown
 	}
 	return status(r.Rate())

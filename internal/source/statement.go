@@ -30,10 +30,9 @@ var (
 	builtin  = regexp.MustCompile(`^(new|make|append|len|copy|delete|string|u?int\d*|To|Sprintf?|Background|TODO|NewWithT|NewGomegaWithT)$`)
 )
 
-// StatementAt describes the statement on a file:line.
-func (c *Code) StatementAt(location string) (s Statement) {
+// statement returns the one on a file:line, or nil.
+func (c *Code) statement(location string) (statement ast.Stmt) {
 	_, line := gotest.SplitLocation(location)
-	var statement ast.Stmt
 	for _, node := range c.around(location) {
 		switch node := node.(type) {
 		case *ast.BlockStmt:
@@ -47,6 +46,13 @@ func (c *Code) StatementAt(location string) (s Statement) {
 			}
 		}
 	}
+	return statement
+}
+
+// StatementAt describes the statement on a file:line.
+func (c *Code) StatementAt(location string) (s Statement) {
+	_, line := gotest.SplitLocation(location)
+	statement := c.statement(location)
 	if statement == nil {
 		return s
 	}

@@ -21,6 +21,8 @@ type Block struct {
 	// Host is set for a Go test that runs a Ginkgo suite.
 	Host        bool
 	First, Last int // lines
+
+	from, to token.Pos
 }
 
 // Holds reports whether a line is in the block.
@@ -36,7 +38,7 @@ var (
 func (c *Code) Blocks(name string) (blocks []Block) {
 	var walk func(root ast.Node, outer int)
 	open := func(node ast.Node, outer int, text string, spec bool) {
-		b := Block{Texts: []string{text}, Spec: spec, Leaf: !spec, First: c.line(node.Pos()), Last: c.line(node.End())}
+		b := Block{Texts: []string{text}, Spec: spec, Leaf: !spec, First: c.line(node.Pos()), Last: c.line(node.End()), from: node.Pos(), to: node.End()}
 		if outer >= 0 && blocks[outer].Spec == spec {
 			b.Texts = append(slices.Clone(blocks[outer].Texts), text)
 			blocks[outer].Leaf = false

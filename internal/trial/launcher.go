@@ -156,6 +156,9 @@ type Controls struct {
 	// Launcher is the hunt's, so that its trials get the binaries of the controls, and
 	// what those have shown of ports and pace.
 	Launcher *Launcher
+	// Begun, if set, is called once the report folder is ready. Flags, if set, chooses a suite's tests.
+	Begun func(out string) error
+	Flags func(*Suite) []string
 	// Finished takes each control that has a result.
 	Finished func(*Attempt) error
 }

@@ -1,17 +1,26 @@
 name: flakekit
-description: Repeat Go tests and report how often they fail, or merge the reports of shards. Set up Go first.
+description: Hunt Go tests for flakes, measure how often they fail, or merge the reports of shards. Set up Go first.
 inputs:
+  command:
+    description: run to repeat the tests, or hunt to provoke their flakes.
+    default: run
+  since:
+    description: For a hunt, a git ref. Only what has changed since then is hunted. Check out with fetch-depth 0.
+    default: ""
+  baseline:
+    description: For a hunt, the file of accepted findings.
+    default: ""
   packages:
     description: Package patterns, separated by spaces or lines.
     default: ./...
   runs:
-    description: The number of runs, over all shards.
+    description: For run, the number of runs over all shards.
     default: "100"
   shard:
     description: I/N, counting from 0, to do one part of the runs.
     default: 0/1
   flags:
-    description: More flags for flakekit run, one on each line, such as --tags=integration.
+    description: More flags for the command, one on each line, such as --tags=integration.
     default: ""
   merge:
     description: A folder of shards' reports. If it is set, they are merged and no test is run.
@@ -23,7 +32,7 @@ inputs:
     description: The report's folder.
     default: flakekit-report
   fail:
-    description: Whether failed tests and inconclusive results fail the step. An error always does.
+    description: Whether failed tests, findings and inconclusive results fail the step. An error always does.
     default: "true"
   working-directory:
     description: The tested module's folder. Other paths are relative to it.
@@ -40,6 +49,9 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       # Inputs go through the environment, so that they stay text.
       env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_SINCE: ${{ inputs.since }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_PACKAGES: ${{ inputs.packages }}
         INPUT_RUNS: ${{ inputs.runs }}
         INPUT_SHARD: ${{ inputs.shard }}

@@ -212,6 +212,11 @@ func question(order fault.Order, tests []string, only []fault.Scope) evidence.Qu
 	return q
 }
 
+// Across returns the question that keeps one schedule on through several tests, and is answered by the last.
+func Across(order fault.Order, tests []string) evidence.Question {
+	return question(fault.Order{Hold: order.Hold, Second: order.Second, Stall: order.Stall}, tests, nil)
+}
+
 func (l lead) question(tests []string, only []fault.Scope) evidence.Question {
 	q := question(l.order, tests, only)
 	addStartUp(l.history, q, tests[0])

@@ -1,0 +1,64 @@
+package hunt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/trial"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// control runs the first controls, and begins the report. It runs them again, with all tests,
+// if those that have changed turn out to lean on others.
+func (h *hunter) control(ctx context.Context, launcher *trial.Launcher, packages []*gotest.Package) (err error) {
+	h.report, err = h.runControls(ctx, launcher)
+	if leaning := h.leaning(); ctx.Err() == nil && h.report != nil && !errors.Is(err, errBudget) && len(leaning) > 0 {
+		fmt.Fprintf(h.config.Log, "the chosen tests of %s don't pass by themselves, so its other tests run too\n", listed(leaning))
+		h.state.Whole = leaning
+		h.finished = controls * len(h.searches)
+		if _, err := h.choose(ctx, packages, leaning); err != nil {
+			return err
+		}
+		h.report, err = h.runControls(ctx, launcher)
+	}
+	if h.report != nil {
+		h.report.Campaign.Packages = h.config.Packages
+		h.report.Hunt = h.newHunt(h.report.Seconds)
+	}
+	return err
+}
+
+// runControls returns errBudget if the user's budget ended them.
+func (h *hunter) runControls(ctx context.Context, launcher *trial.Launcher) (*stress.Report, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c := h.config.Config
+	c.Packages = nil
+	for _, s := range h.searches {
+		c.Packages = append(c.Packages, s.pkg.ImportPath)
+	}
+	c.Runs, c.Shard, c.Shards = controls, 0, 0
+	c.Trace, c.KeepLogs = true, true
+	c.Progress = func(p stress.Progress) {
+		h.budget.began = time.Now().Add(-p.Elapsed)
+		if h.budget.spent() && p.Done < controls {
+			cancel(errBudget)
+		}
+		if h.config.Progress != nil {
+			h.config.Progress(p)
+		}
+	}
+	r, err := stress.Run(trial.WithControls(ctx, &trial.Controls{
+		Launcher: launcher,
+		Begun:    h.begun,
+		Flags:    func(suite *trial.Suite) []string { return h.searchOf(suite).scope.Flags },
+		Finished: func(a *trial.Attempt) error { return h.searchOf(a.Suite).addControl(a) },
+	}), c)
+	if err != nil && errors.Is(context.Cause(ctx), errBudget) {
+		return r, errBudget
+	}
+	return r, err
+}

@@ -1,0 +1,108 @@
+package hunt
+
+import (
+	"hash/crc32"
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/hunt/evidence"
+)
+
+// share is the part of a package that a hunt answers for. Its zero value is all of it.
+type share struct {
+	// chosen tells the tests that have changed, or is nil.
+	chosen        func(test string) bool
+	shard, shards int
+}
+
+// elsewhere is the verdict's reason for a write that is not in a hunt's share.
+const elsewhere = "it is left to another hunt"
+
+// inShard deals by name, so that every machine comes to the same result.
+func (s share) inShard(name string) bool {
+	return s.shards < 2 || int(crc32.ChecksumIEEE([]byte(name))%uint32(s.shards)) == s.shard
+}
+
+func (s *search) isChosen(test string) bool {
+	answers := s.history.Of(test)
+	return s.chosen == nil || s.chosen(test) || len(answers) > 0 && answers[0].Frame
+}
+
+func (s *search) owns(test string) bool { return s.isChosen(test) && s.inShard(test) }
+
+// ownsWrite goes by the line, so that all call paths of one finding are in one shard.
+func (s *search) ownsWrite(path string) bool {
+	if !s.inShard(s.code.SiteOf(path)) {
+		return false
+	}
+	return s.chosen == nil || slices.ContainsFunc(s.history.Tests(), func(test string) bool { return s.chosen(test) && slices.Contains(s.writesOf([]string{test}), path) })
+}
+
+// within keeps a strategy to the search's own tests. The tests before those are screened too,
+// since what they leave held can fail the next.
+func (s *search) within(strategy evidence.Strategy) evidence.Strategy {
+	if s.chosen == nil && s.shards < 2 {
+		return strategy
+	}
+	return strategyFunc(func(h *evidence.History, r *evidence.Review) {
+		own := slices.DeleteFunc(slices.Clone(h.Tests()), func(test string) bool { return !s.owns(test) })
+		needed := slices.Concat(own, s.before(own))
+		more := evidence.Review{Cases: slices.Clone(r.Cases)}
+		strategy.Review(h, &more)
+		r.Questions = append(r.Questions, slices.DeleteFunc(more.Questions, func(q evidence.Question) bool {
+			return !slices.Contains(own, q.Test) && (q.Fault == "" || !slices.Contains(needed, q.Test))
+		})...)
+		r.Cases = append(r.Cases, slices.DeleteFunc(more.Cases[len(r.Cases):], func(c evidence.Case) bool { return !s.owns(c.Seen.Test) })...)
+		r.Reaches = append(r.Reaches, slices.DeleteFunc(more.Reaches, func(reach evidence.Reach) bool { return !s.owns(reach.Test) })...)
+	})
+}
+
+// before returns the tests that may leave one of some others something: the one just before it,
+// and earlier ones that it shares objects with.
+func (s *search) before(others []string) (tests []string) {
+	all := slices.DeleteFunc(slices.Clone(s.history.Tests()), func(test string) bool {
+		answers := s.history.Of(test)
+		return len(answers) == 0 || answers[0].Frame || answers[0].Parent
+	})
+	for _, other := range others {
+		place := slices.Index(all, other)
+		for i, test := range all[:max(place, 0)] {
+			if (i == place-1 || s.history.Lean(test, other)) && !slices.Contains(others, test) {
+				tests = add(tests, test)
+			}
+		}
+	}
+	return tests
+}
+
+// screensAtOnce is how many schedules a gate tries on one test at a time.
+const screensAtOnce = 2
+
+// gate comes after the other strategies in a hunt of what has changed. One new finding fails
+// that, so a test gets no more screens while a failure of its is being followed, or once it has one.
+func (s *search) gate(accepted func(key string) bool) strategyFunc {
+	return func(_ *evidence.History, r *evidence.Review) {
+		failed, busy, screens := map[string]bool{}, map[string]bool{}, map[string]int{}
+		for _, c := range r.Cases {
+			if c.Verdict == evidence.Confirmed && !accepted(s.keyOf(c)) {
+				failed[c.Seen.Test] = true
+			}
+		}
+		for _, q := range r.Questions {
+			busy[q.Test] = busy[q.Test] || q.Stage != evidence.Screen
+		}
+		likelihood := func(q evidence.Question) int {
+			return slices.IndexFunc(slices.Concat(lateSecond, lateFirst), func(o fault.Order) bool {
+				return o.Hold == q.Orders[q.Test].Hold && o.Second == q.Orders[q.Test].Second
+			})
+		}
+		slices.SortStableFunc(r.Questions, func(a, b evidence.Question) int { return likelihood(b) - likelihood(a) })
+		r.Questions = slices.DeleteFunc(r.Questions, func(q evidence.Question) bool {
+			if q.Stage == evidence.Screen {
+				screens[q.Test]++
+			}
+			return q.Stage == evidence.Screen && (failed[q.Test] || busy[q.Test] || screens[q.Test] > screensAtOnce)
+		})
+		r.Reaches = slices.DeleteFunc(r.Reaches, func(reach evidence.Reach) bool { return failed[reach.Test] && !reach.Reached })
+	}
+}
