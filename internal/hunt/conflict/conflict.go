@@ -187,7 +187,7 @@ func (p *path) question(h *evidence.History, how way, force bool) evidence.Quest
 		order = fault.Order{Hold: fault.SlowController, Stall: rivalStall, Only: []fault.Scope{{Resource: p.Resource}}}
 		earlier := p.in.Trial.Outcomes[:p.in.Place]
 		since := slices.IndexFunc(earlier, func(o trace.Outcome) bool { return o.Test == p.Since })
-		if since >= 0 && h.Lean(p.Since, p.in.Test) {
+		if since >= 0 && h.Lean(p.Since, p.in.Test) && !slices.ContainsFunc(earlier[since:], func(o trace.Outcome) bool { return breaksIfHeld(h, o.Test) }) {
 			for _, o := range earlier[since:] {
 				q.Orders[o.Test] = order
 				order.Inherits = true
@@ -197,6 +197,24 @@ func (p *path) question(h *evidence.History, how way, force bool) evidence.Quest
 	order.Targets, order.Patient = []fault.Target{target}, true
 	q.Orders[q.Test] = order
 	return q
+}
+
+// breaksIfHeld reports whether a test has failed again and again, and never passed, while a rival
+// was held for a later test's sake. It has a flake of its own, which would hide the later test's.
+func breaksIfHeld(h *evidence.History, test string) bool {
+	failures := 0
+	for _, a := range h.Of(test) {
+		held := slices.ContainsFunc(a.Trial.Asked, func(q evidence.Question) bool {
+			return q.Fault == Fault && q.Test != test && q.Orders[test].Hold != ""
+		})
+		if held && a.Failure == nil {
+			return false
+		}
+		if held {
+			failures++
+		}
+	}
+	return failures >= 2
 }
 
 // Aim returns the orders that let a rival beat a write, or else force a conflict on it, in
