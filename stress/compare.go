@@ -10,7 +10,7 @@ import (
 	"github.com/flakekit/flakekit/internal/stats"
 )
 
-const significance = 0.05
+const significance = stats.Significance
 
 // Verdict is the answer of a comparison.
 type Verdict string
@@ -28,11 +28,11 @@ type Comparison struct {
 	Before, After Rate
 	// P is from Fisher's exact test, two-sided. Below 0.05 decides.
 	P float64
-	// MoreBefore and MoreAfter are about how many runs to add for a verdict, if
-	// the rates stay as they are. Both are 0 if there is one, or if a million runs
+	// MoreBefore and MoreAfter are how many runs to add for an 80% chance of a verdict, if
+	// the true rates are those seen. Both are 0 if there is one, or if a million runs
 	// would not give one.
 	MoreBefore, MoreAfter int
-	// Doubts say why a lower rate was not taken as VerdictBetter.
+	// Doubts say why a difference in the rates was not taken as a verdict.
 	Doubts []string
 	// Warnings name differences in how the two were run.
 	Warnings []string
@@ -58,38 +58,81 @@ func Compare(before, after *Report) Comparison {
 	case c.Before.Runs == 0 || c.After.Runs == 0:
 		c.Doubts = []string{"one side has no runs"}
 	case c.P >= significance:
-		c.MoreBefore, c.MoreAfter, _ = stats.MoreRuns(c.Before.Failures, c.Before.Runs, c.After.Failures, c.After.Runs, significance, maxRuns)
+		c.MoreBefore, c.MoreAfter, _ = stats.MoreRuns(c.Before.Failures, c.Before.Runs, c.After.Failures, c.After.Runs, maxRuns)
 	case c.After.Value() > c.Before.Value():
-		c.Verdict = VerdictWorse
-	default:
-		// Skipping the flaky test lowers the rate too.
-		for _, t := range c.Tests {
-			if t.Before.Failures == 0 || t.holder || after.Campaign.Exec != "" {
-				continue
-			}
-			if t.After.Runs > 0 && 2*t.After.Runs*before.Runs < t.Before.Runs*after.Runs {
-				c.Doubts = append(c.Doubts, fmt.Sprintf("%q failed before, and after ran in only %d of %d runs", t.Name, t.After.Runs, after.Runs))
-			} else if t.After.Runs == 0 {
-				c.Doubts = append(c.Doubts, fmt.Sprintf("%q failed before and didn't run after: it was skipped, removed or renamed", t.Name))
-			}
+		c.Doubts = unlike(after, before, "before")
+		if len(c.Doubts) == 0 {
+			c.Verdict = VerdictWorse
 		}
-		if c.Doubts = append(c.Doubts, easier(before, after)...); len(c.Doubts) == 0 {
+	default:
+		c.Doubts = slices.Concat(leftOut(c.Tests, before, after), unlike(before, after, "after"))
+		if len(after.Gaps) > 0 {
+			c.Doubts = append(c.Doubts, "after wasn't done in full: run it again")
+		}
+		if len(c.Doubts) == 0 {
 			c.Verdict = VerdictBetter
 		}
 	}
 	return c
 }
 
-// easier says in what ways after was put to a lesser test than before.
-func easier(before, after *Report) (doubts []string) {
-	if len(after.Gaps) > 0 {
-		doubts = append(doubts, "after wasn't done in full: run it again")
+// leftOut names what failed before, and has hardly run after: skipping a flaky test lowers the rate too.
+func leftOut(tests []TestChange, before, after *Report) (doubts []string) {
+	if after.Campaign.Exec != "" {
+		return nil
 	}
-	if before.Campaign.Race && !after.Campaign.Race {
-		doubts = append(doubts, "after couldn't see data races: run it again with --race")
+	for _, t := range tests {
+		switch {
+		case t.Before.Failures == 0 || t.holder:
+		case t.After.Runs == 0:
+			doubts = append(doubts, fmt.Sprintf("%q failed before and didn't run after: it was skipped, removed or renamed", t.Name))
+		case 2*t.After.Runs*before.Runs < t.Before.Runs*after.Runs:
+			doubts = append(doubts, fmt.Sprintf("%q failed before, and after ran in only %d of %d runs", t.Name, t.After.Runs, after.Runs))
+		}
 	}
-	if len(before.Campaign.Inject) > len(after.Campaign.Inject) {
-		doubts = append(doubts, "after had fewer faults to survive: run it again with the same --inject")
+	ran := packagesOf(after)
+	for _, g := range before.Groups {
+		doubt := g.Package + " failed before and didn't run after"
+		if len(g.Tests) == 0 && !slices.Contains(ran, g.Package) && !slices.Contains(doubts, doubt) {
+			doubts = append(doubts, doubt)
+		}
+	}
+	return doubts
+}
+
+func packagesOf(r *Report) (packages []string) {
+	for _, t := range r.Tests {
+		packages = append(packages, t.Package)
+	}
+	slices.Sort(packages)
+	return slices.Compact(packages)
+}
+
+// unlike names the settings that may explain why one side, which has that name, failed less.
+// A setting that only makes failures likelier is no doubt if that side has it.
+func unlike(higher, lower *Report, name string) (doubts []string) {
+	h, l := higher.Campaign, lower.Campaign
+	sorted := func(list []string) []string { return slices.Sorted(slices.Values(list)) }
+	for _, setting := range []struct {
+		differs bool
+		text    string
+	}{
+		{h.Race && !l.Race, "couldn't see data races: run it again with --race"},
+		{slices.ContainsFunc(h.Inject, func(rule string) bool { return !slices.Contains(l.Inject, rule) }), "had other or fewer faults to survive: run it again with the same --inject"},
+		{h.Shuffle != l.Shuffle, "had its tests in other orders: run both with --shuffle, or neither"},
+		{h.Seed != l.Seed, "had other seeds, which decide the order of tests: run both with the same --seed, or with none"},
+		{!slices.Equal(sorted(h.Env), sorted(l.Env)), "had other variables: run both with the same --env"},
+		{h.Exec != l.Exec, "ran another command: run both with the same --exec"},
+		{!slices.Equal(sorted(h.Args), sorted(l.Args)), "had other filters or test flags: run both with the same"},
+		{h.Tags != l.Tags && slices.Equal(packagesOf(higher), packagesOf(lower)), "was built from other files: run both with the same --tags"},
+		{max(h.Procs, 1) != max(l.Procs, 1), "was spread over other processes: run both with the same --procs"},
+		{h.Load > l.Load, "had less load: run it again with the same --load"},
+		{h.CPUs != l.CPUs, "had other processors: run both with the same --cpus"},
+		{h.UseCluster != l.UseCluster, "had another cluster: run both with --use-cluster, or neither"},
+	} {
+		if setting.differs {
+			doubts = append(doubts, name+" "+setting.text)
+		}
 	}
 	return doubts
 }
@@ -158,6 +201,9 @@ func differences(before, after *Report) []string {
 	warn(x.Race != y.Race, "only one was run with --race")
 	warn(x.Shuffle != y.Shuffle, "only one was run with --shuffle")
 	warn(!slices.Equal(x.Inject, y.Inject), "they were run under different --inject faults")
+	warn(x.Seed != y.Seed, "they were run with different --seed")
+	warn(!slices.Equal(x.Env, y.Env), "they were run with different --env")
+	warn(x.Exec != y.Exec, "they were run with different --exec")
 	warn(x.Procs != y.Procs, "they were run with different --procs")
 	warn(!slices.Equal(x.Args, y.Args), "they were run with different filters or test flags")
 	for _, gap := range before.Gaps {

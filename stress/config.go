@@ -90,6 +90,9 @@ type Config struct {
 
 	// Log gets a line for each step and each notable event. It may be nil.
 	Log io.Writer
+	// Output gets the tests' own output, a line for each Write, from several goroutines. Unless
+	// Parallel is 1, each line begins with its run's name. It may be nil.
+	Output io.Writer
 	// Progress is called several times a second, by one goroutine. It may be nil.
 	Progress func(Progress)
 }

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/shell"
+	"github.com/flakekit/flakekit/internal/stats"
 )
 
 const (
@@ -95,11 +95,10 @@ func (gs *groups) add(a *attempt) {
 	}
 }
 
-// leader returns the group that g only ever follows. One that fails in every run
-// comes before everything, and that says nothing about a failure that doesn't.
+// leader returns the group that g only ever follows, if chance is no good explanation of that.
 func (g *group) leader(runs int) *group {
 	for _, leader := range g.leaders {
-		if leader.failures < runs || g.failures == runs {
+		if stats.AllAmong(g.failures, leader.failures, runs) < significance {
 			return cmp.Or(leader.leader(runs), leader)
 		}
 	}
@@ -147,7 +146,7 @@ func (h header) rerun(target int, seed int64) string {
 	if len(h.Campaign.Args) > 0 {
 		words = append(append(words, "--"), h.Campaign.Args...)
 	}
-	return shellescape.QuoteCommand(words)
+	return shell.Command(words...)
 }
 
 // command returns the flags of flakekit run that change how a run goes.

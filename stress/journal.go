@@ -21,18 +21,19 @@ const maxJournalLine = 256 << 20
 // as it happens. Every report is computed from these lines.
 
 type header struct {
-	Version   int      `json:"version"`
-	Campaign  Campaign `json:"campaign"`
-	Source    string   `json:"source"`  // a digest of the tested code
-	Targets   []string `json:"targets"` // import paths, or the command
-	ModuleDir string   `json:"moduleDir,omitempty"`
-	Shards    int      `json:"shards"`
-	Holds     []int    `json:"holds"` // the shards in this journal
-	Merged    bool     `json:"merged,omitempty"`
-	Hunt      bool     `json:"hunt,omitempty"` // the runs are only its controls
-	CPUs      float64  `json:"cpus"`
-	Timeout   string   `json:"timeout"`
-	Command   []string `json:"command"` // flakekit run's flags, for reruns
+	Version    int               `json:"version"`
+	Campaign   Campaign          `json:"campaign"`
+	Source     string            `json:"source"`  // a digest of the tested code
+	Targets    []string          `json:"targets"` // import paths, or the command
+	ModuleDir  string            `json:"moduleDir,omitempty"`
+	ModuleDirs map[string]string `json:"moduleDirs,omitempty"`
+	Shards     int               `json:"shards"`
+	Holds      []int             `json:"holds"` // the shards in this journal
+	Merged     bool              `json:"merged,omitempty"`
+	Hunt       bool              `json:"hunt,omitempty"` // the runs are only its controls
+	CPUs       float64           `json:"cpus"`
+	Timeout    string            `json:"timeout"`
+	Command    []string          `json:"command"` // flakekit run's flags, for reruns
 }
 
 // event has one of Attempt, Note, Gap and Stop.
@@ -45,6 +46,8 @@ type event struct {
 	Note    string     `json:"note,omitempty"`
 	Gap     string     `json:"gap,omitempty"`
 	Stop    stopReason `json:"stop,omitempty"`
+	// Attempts goes with Stop. It counts the shard's, so that a lost line shows.
+	Attempts int `json:"attempts,omitempty"`
 }
 
 type stopReason string
@@ -64,6 +67,11 @@ type attempt struct {
 	Seconds    float64 `json:"seconds"`
 	CPUSeconds float64 `json:"cpuSeconds"`
 	Injected   []int   `json:"injected,omitempty"` // by rule
+
+	// Unrun says that the test binary ended without running its tests.
+	Unrun bool `json:"unrun,omitempty"`
+	// Unearned says why a run in which nothing failed is no pass.
+	Unearned string `json:"unearned,omitempty"`
 
 	Unrecovered []unrecovered `json:"unrecovered,omitempty"`
 
@@ -182,6 +190,7 @@ func (r *journalReader) damaged(line int, why error) error {
 // each passes on every event.
 func (r *journalReader) each(take func(event) error) error {
 	tests := make([][]gotest.Test, len(r.Targets))
+	attempts := map[int]int{} // by shard
 	for line := 2; r.lines.Scan(); line++ {
 		if len(bytes.TrimSpace(r.lines.Bytes())) == 0 {
 			continue
@@ -193,6 +202,12 @@ func (r *journalReader) each(take func(event) error) error {
 		}
 		if err == nil {
 			err = r.resolve(e, tests)
+		}
+		if e.Attempt != nil {
+			attempts[e.Shard]++
+		}
+		if err == nil && e.Attempts > attempts[e.Shard] {
+			err = fmt.Errorf("it has lost lines: %d runs were written, and %d are there", e.Attempts, attempts[e.Shard])
 		}
 		if err != nil {
 			return r.damaged(line, err)

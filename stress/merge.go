@@ -24,7 +24,7 @@ func Merge(ctx context.Context, out string, dirs ...string) (*Report, error) {
 	}
 	dirs = slices.Clone(dirs)
 	for i, dir := range dirs {
-		dirs[i] = folderOf(dir)
+		dirs[i] = outdir.Of(dir)
 	}
 	merged, err := mergedHeader(out, dirs)
 	if err != nil {
@@ -53,9 +53,11 @@ func mergedHeader(out string, dirs []string) (header, error) {
 	holders := map[int]string{}
 	outInfo, _ := os.Stat(out) // nil if it is new
 	for i, dir := range dirs {
-		if r, err := Open(dir); err != nil {
+		stored, err := Open(dir)
+		if err != nil {
 			return merged, err
-		} else if r.Hunt != nil {
+		}
+		if stored.Hunt != nil {
 			return merged, fmt.Errorf("%s is the report of a hunt, whose findings a merge would drop: merge only the shards of flakekit run, or only those of flakekit hunt --shard", dir)
 		}
 		if info, err := os.Stat(dir); err == nil && os.SameFile(info, outInfo) {
@@ -65,8 +67,12 @@ func mergedHeader(out string, dirs []string) (header, error) {
 		if err != nil {
 			return merged, err
 		}
-		if err := errors.Join(r.each(func(event) error { return nil }), r.file.Close()); err != nil {
+		recount := newTally(r.header)
+		if err := errors.Join(r.each(recount.add), r.file.Close()); err != nil {
 			return merged, err
+		}
+		if now := recount.report(dir).Rate(); now.Runs < stored.Runs || now.Failures < stored.FailedRuns {
+			return merged, fmt.Errorf("%s has lost lines: it has %d runs, and %s has %d. Copy the shard's folder again, or run it again", r.path, now.Runs, outdir.JSON, stored.Runs)
 		}
 		if i == 0 {
 			merged = r.header
@@ -98,7 +104,8 @@ func (h header) difference(other header) string {
 	}
 	// Patterns that match the same packages may be spelled differently.
 	a, b := h.Campaign, other.Campaign
-	if a.Packages, b.Packages = nil, nil; !reflect.DeepEqual(a, b) {
+	a.Packages, b.Packages = nil, nil
+	if !reflect.DeepEqual(a, b) {
 		one, _ := json.Marshal(a)
 		two, _ := json.Marshal(b)
 		return fmt.Sprintf("their settings are %s and %s", one, two)

@@ -43,6 +43,9 @@ func (s *scheduler) Finished(finished *trial.Attempt) (keep bool, err error) {
 		l.results++
 		l.spent += result.Wall
 		a.cases, a.Failures = result.Cases, result.Failures
+		a.Unrun = result.Unrun && len(result.Cases)+len(result.Failures) == 0
+		a.Unearned = result.Unearned
+		l.overlap.add(finished)
 	}
 	if !a.Void && s.controls != nil {
 		if err := s.controls.Finished(finished); err != nil {
@@ -72,7 +75,7 @@ func (s *scheduler) Finished(finished *trial.Attempt) (keep bool, err error) {
 	}
 	// Tests that skip at random may run later, but not after this many runs without.
 	if err == nil && s.Exec == "" && t.done >= 20 && t.tests == 0 && t.failed == 0 {
-		return keep, errNoTests
+		return keep, nothingRan(&Report{}, t.unearned())
 	}
 	return keep, err
 }

@@ -52,6 +52,8 @@ type Report struct {
 
 	// ModuleDir is the tested module's folder within its git repository.
 	ModuleDir string `json:"moduleDir,omitempty"`
+	// ModuleDirs holds that folder for each package of another module, as in a go.work.
+	ModuleDirs map[string]string `json:"moduleDirs,omitempty"`
 
 	Campaign Campaign  `json:"campaign"`
 	Load     Load      `json:"load"`
@@ -140,7 +142,7 @@ type Group struct {
 	// Failures counts the runs with this failure, and Runs the package's runs.
 	Failures int `json:"failures"`
 	Runs     int `json:"runs"`
-	// Follows is the ID of a group that came first in every run that had this one.
+	// Follows is the ID of a group that came first in every run that had this one, more often than chance explains.
 	Follows string `json:"follows,omitempty"`
 	// Unrecovered holds the lines at which a controller's write got a fault of Campaign.Inject,
 	// and the controller hadn't recovered when the test failed.
@@ -214,7 +216,7 @@ func percent(share float64) string {
 // Open reads the report in dir. If the process that wrote dir was killed, the
 // report is rebuilt from the runs that had finished, unless it is a hunt's.
 func Open(dir string) (*Report, error) {
-	dir = folderOf(dir)
+	dir = outdir.Of(dir)
 	path := filepath.Join(dir, outdir.JSON)
 	info, err := os.Stat(path)
 	switch {
@@ -235,14 +237,6 @@ func Open(dir string) (*Report, error) {
 	}
 	r.Dir = dir
 	return r, nil
-}
-
-// folderOf lets a report be named by its report.json too.
-func folderOf(path string) string {
-	if filepath.Base(path) == outdir.JSON {
-		return filepath.Dir(path)
-	}
-	return path
 }
 
 func parseReport(data []byte) (*Report, error) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/instrument"
@@ -26,22 +27,24 @@ import (
 // test that ran, or the end of ctx. If runs had begun, the report of those that
 // finished is returned with it. No process that Run started outlives it.
 func Run(ctx context.Context, c Config) (*Report, error) {
+	controls := trial.ControlsOf(ctx)
 	c, err := c.complete()
+	// A typing mistake is no reason to unlink the latest report. A hunt has retired its folder already.
+	if controls == nil && (err == nil || c.Out != "") {
+		err = errors.Join(err, outdir.Retire(c.Out, c.Dir))
+	}
 	if err == nil {
 		err = proc.Supported()
-	}
-	if err == nil && c.Out != "" {
-		err = outdir.Check(c.Out)
 	}
 	if err != nil {
 		return nil, err
 	}
 	options := gotest.Options{Dir: c.Dir, Tags: c.Tags, Race: c.Race}
-	s := &scheduler{Config: c, controls: trial.ControlsOf(ctx), laneOf: map[*trial.Suite]*lane{}}
+	s := &scheduler{Config: c, controls: controls, laneOf: map[*trial.Suite]*lane{}}
 	if s.controls != nil {
 		s.launcher = s.controls.Launcher
 	} else {
-		s.launcher, err = trial.New(ctx, trial.Options{Options: options, Env: c.Env, UseCluster: c.UseCluster, Procs: c.Procs, CPUs: c.CPUs, Parallel: c.Parallel, Log: c.Log})
+		s.launcher, err = trial.New(ctx, trial.Options{Options: options, Env: c.Env, UseCluster: c.UseCluster, Procs: c.Procs, CPUs: c.CPUs, Parallel: c.Parallel, Log: c.Log, Output: c.Output})
 		if err != nil {
 			return nil, err
 		}
@@ -50,9 +53,13 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 
 	h := header{Version: formatVersion, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Timeout: c.Timeout.String(), Command: c.command()}
 	h.Hunt = s.controls != nil
+	listing := &gotest.Listing{}
 	if c.Exec != "" {
 		s.addLane(s.launcher.Command(ctx, c.Exec))
-	} else if err = s.preparePackages(ctx, options, &h); err != nil {
+	} else {
+		listing, err = s.preparePackages(ctx, options, &h)
+	}
+	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	h.Source += commit(ctx, c.Dir)
@@ -83,7 +90,14 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 	if s.journal, err = createJournal(s.Out, h); err != nil {
 		return nil, err
 	}
-	if s.controls != nil && s.controls.Begun != nil {
+	s.started = time.Now()
+	for _, gap := range listing.Gaps {
+		err = errors.Join(err, s.log(event{Gap: gap}))
+	}
+	for _, note := range listing.Notes {
+		err = errors.Join(err, s.log(event{Note: note}))
+	}
+	if err == nil && s.controls != nil && s.controls.Begun != nil {
 		err = s.controls.Begun(s.Out)
 	}
 	if err == nil {
@@ -104,7 +118,7 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 func (s *scheduler) inVain() error {
 	switch r := s.journal.tally.report(s.Out); {
 	case r.FailedRuns == 0 && (r.Runs == 0 || s.Exec == "" && len(r.Tests) == 0):
-		return nothingRan(r)
+		return nothingRan(r, s.journal.tally.unearned())
 	case r.FailedRuns == 0 && slices.ContainsFunc(s.Args, choosesSpecs.MatchString) && !s.journal.tally.hasSpecs():
 		return errors.New("no test ran that was asked for: the Ginkgo filter chose no spec")
 	case s.instrumented() && !s.hooked:
@@ -117,30 +131,34 @@ var choosesSpecs = regexp.MustCompile(`^--?ginkgo\.(focus|label-filter)`)
 
 var errNoTests = errors.New("no test ran: the filters match none, or all were skipped")
 
-func nothingRan(r *Report) error {
+func nothingRan(r *Report, unearned string) error {
+	if unearned != "" {
+		return errors.New("no test ran: " + unearned)
+	}
 	if len(r.Trouble) == 0 {
 		return errNoTests
 	}
 	return fmt.Errorf("no test ran: %s\n%s", r.Trouble[0].Reason, r.Trouble[0].Message)
 }
 
-func (s *scheduler) preparePackages(ctx context.Context, options gotest.Options, h *header) error {
+func (s *scheduler) preparePackages(ctx context.Context, options gotest.Options, h *header) (*gotest.Listing, error) {
 	listing, err := gotest.List(ctx, options, s.Packages)
 	if err == nil && s.instrumented() {
 		_, err = instrument.Fitting(listing.Packages, s.Packages)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
+	h.Source = listing.Source
+	h.ModuleDir, h.ModuleDirs = gotest.ModuleDirs(listing.Packages)
 	for _, p := range listing.Packages {
 		suite, err := s.launcher.Build(ctx, p, s.instrumented() && instrument.Fits(p))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		s.addLane(suite)
 	}
-	h.Source, h.ModuleDir = listing.Source, listing.Packages[0].Module.InRepository()
-	return nil
+	return listing, nil
 }
 
 // commit stands for the manifests and other files that tests read. Outside a git

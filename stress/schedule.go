@@ -22,6 +22,7 @@ type lane struct {
 	next    int // how many of this shard's runs it has begun
 	results int
 	spent   time.Duration // on those
+	overlap overlap
 }
 
 // scheduler is the launcher's driver for a campaign.
@@ -49,15 +50,17 @@ func (s *scheduler) addLane(suite *trial.Suite) {
 
 func (s *scheduler) run(ctx context.Context) error {
 	s.planned = share(cmp.Or(s.Runs, maxRuns), s.Shard, s.Shards)
-	s.started = time.Now()
 	err := s.launcher.Drive(ctx, s.Out, s)
 	s.showProgress(nil)
+	if err == nil {
+		err = s.explainFailures(ctx)
+	}
 	if ctx.Err() != nil {
 		s.stop, err = stopInterrupted, ctx.Err()
 	} else if err != nil {
 		s.stop = stopError
 	}
-	return errors.Join(err, s.log(event{Stop: cmp.Or(s.stop, stopDone)}))
+	return errors.Join(err, s.log(event{Stop: cmp.Or(s.stop, stopDone), Attempts: s.journal.tally.attempts}))
 }
 
 // stopEarly begins no new run. Every package still finishes the runs that any
@@ -94,6 +97,10 @@ func (s *scheduler) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 	}
 	number := chosen.next*s.Shards + s.Shard + 1
 	chosen.next++
+	return s.newRun(chosen, number, cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)))
+}
+
+func (s *scheduler) newRun(chosen *lane, number int, seed int64) *trial.Run {
 	name := fmt.Sprintf("%04d", number)
 	if len(s.lanes) > 1 {
 		name += fmt.Sprintf("-%d-%s", chosen.index+1, path.Base(chosen.Name))
@@ -103,7 +110,7 @@ func (s *scheduler) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 		args = slices.Concat(s.controls.Flags(chosen.Suite), args)
 	}
 	return &trial.Run{
-		Suite: chosen.Suite, Number: number, Name: name, Args: args, Seed: cmp.Or(s.Seed, 1+rand.Int64N(1<<31-1)),
+		Suite: chosen.Suite, Number: number, Name: name, Args: args, Seed: seed,
 		Shuffle: s.Shuffle, Timeout: s.Timeout, Plan: fault.Plan{Rules: s.Inject},
 	}
 }

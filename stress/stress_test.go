@@ -32,12 +32,15 @@ func tallyOf(t *testing.T, runs ...string) *Report {
 
 func TestFollowers(t *testing.T) {
 	for runs, want := range map[string]string{
-		"abc,ab,a,":  "a b<g1 c<g1",
-		"ab,b,":      "b a",
-		"ab,ba,":     "a b",
-		"ab,a,a":     "a b", // What always fails explains nothing.
-		"ab,ab":      "a b<g1",
-		"aba,,ab,ca": "a b<g1 c",
+		"abc,abc,ab,,,,,,,,,,,": "a b<g1 c<g1",
+		"ab,ab,b,,,,,,,,,,,,,,": "b a",
+		"ab,ba,,,,,,,,,,,,,,,,": "a b",
+		"aba,ab,ca,,,,,,,,,,,,": "a b<g1 c",
+		// What always fails explains nothing, and one run shows nothing.
+		"ab,a,a": "a b",
+		"ab,ab":  "a b",
+		"ab":     "a b",
+		"ab,a,,": "a b",
 	} {
 		var got []string
 		for _, g := range tallyOf(t, strings.Split(runs, ",")...).Groups {
@@ -72,16 +75,35 @@ func TestStoredFormats(t *testing.T) {
 	for _, dir := range append(dirs, hunts...) {
 		stored, err := os.ReadFile(filepath.Join(dir, outdir.JSON))
 		g.Expect(err).NotTo(gomega.HaveOccurred())
-		readers := []func(string) (*Report, error){Open, recoverReport}
-		if slices.Contains(hunts, dir) {
-			readers = readers[:1] // Findings are not in the journal.
-		}
-		for _, read := range readers {
-			r, err := read(dir)
+		r, err := Open(dir)
+		g.Expect(err).NotTo(gomega.HaveOccurred())
+		g.Expect(json.Marshal(r)).To(gomega.MatchJSON(stored))
+		if !slices.Contains(hunts, dir) { // Findings are not in the journal.
+			recovered, err := recoverReport(dir)
 			g.Expect(err).NotTo(gomega.HaveOccurred())
-			g.Expect(json.Marshal(r)).To(gomega.MatchJSON(stored))
+			g.Expect(withoutCascades(recovered)).To(gomega.MatchJSON(withoutCascades(r)))
 		}
 	}
+}
+
+// withoutCascades leaves out which group follows which: the first release claimed that on too little evidence.
+func withoutCascades(r *Report) []byte {
+	for i := range r.Groups {
+		r.Groups[i].ID, r.Groups[i].Follows = "", ""
+	}
+	slices.SortFunc(r.Groups, func(a, b Group) int { return strings.Compare(a.Location, b.Location) })
+	text, _ := json.Marshal(r)
+	return text
+}
+
+func TestStoredReportsCompareAndMerge(t *testing.T) {
+	g := gomega.NewWithT(t)
+	stored, err := Open("testdata/format1")
+	g.Expect(err).NotTo(gomega.HaveOccurred())
+	merged, err := Merge(t.Context(), t.TempDir(), "testdata/format1")
+	g.Expect(err).NotTo(gomega.HaveOccurred())
+	g.Expect(merged.Tests).To(gomega.Equal(stored.Tests))
+	g.Expect(Compare(stored, merged)).To(gomega.And(gomega.HaveField("P", gomega.BeNumerically("~", 1)), gomega.HaveField("Warnings", gomega.BeEmpty())))
 }
 
 func journalOf(t testing.TB, content []byte) (*Report, error) {

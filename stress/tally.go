@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -42,9 +41,12 @@ type runState struct {
 }
 
 type targetTally struct {
-	runs  int
-	seen  runSet
-	tests map[gotest.Test]*testTally
+	runs int
+	// empty counts the runs in which no test ran, and unrun those of them that no filter explains.
+	empty, unrun int
+	unearned     string // a reason for which a run was empty
+	seen         runSet
+	tests        map[gotest.Test]*testTally
 }
 
 type testTally struct {
@@ -115,8 +117,16 @@ func (t *tally) add(e event) error {
 		return err
 	}
 	target.seen.add(a.Run)
-	run.tested = run.tested || len(a.cases)+len(a.Failures) > 0 || t.Campaign.Exec != ""
+	tested := len(a.cases)+len(a.Failures) > 0 || t.Campaign.Exec != "" && a.Unearned == ""
+	run.tested = run.tested || tested
 	target.runs++
+	target.unearned = cmp.Or(target.unearned, a.Unearned)
+	if !tested {
+		target.empty++
+	}
+	if a.Unrun {
+		target.unrun++
+	}
 	for rule, n := range a.Injected {
 		t.injected[rule] += n
 	}
@@ -154,7 +164,8 @@ func (t *tally) addTests(target *targetTally, a *attempt) error {
 	for _, f := range a.Failures {
 		once := gotest.Failure{Test: f.Test, Kind: f.Kind}
 		if test := target.tests[f.Test]; test != nil && !counted[once] {
-			if counted[once] = true; test.kinds == nil {
+			counted[once] = true
+			if test.kinds == nil {
 				test.kinds = map[Kind]int{}
 			}
 			test.kinds[Kind(f.Kind)]++
@@ -190,7 +201,7 @@ func (t *tally) wantsLog(a *attempt) bool {
 
 func (t *tally) report(dir string) *Report {
 	r := &Report{
-		Dir: dir, Version: formatVersion, Campaign: t.Campaign, ModuleDir: t.ModuleDir, FailedRuns: t.failed, TroubledRuns: t.troubled,
+		Dir: dir, Version: formatVersion, Campaign: t.Campaign, ModuleDir: t.ModuleDir, ModuleDirs: t.ModuleDirs, FailedRuns: t.failed, TroubledRuns: t.troubled,
 		Tests: []Test{}, Findings: []Finding{}, Trouble: append([]Trouble{}, t.trouble...), Notes: append([]string{}, t.notes...),
 	}
 	for _, run := range t.runs {
@@ -203,7 +214,8 @@ func (t *tally) report(dir string) *Report {
 	}
 	r.Interval = r.Rate().Interval()
 	r.History = t.history(func(run int) (bool, bool) { return t.runs[run-1].tested, t.runs[run-1].failed })
-	if r.PlannedRuns = t.Campaign.Runs; !t.Merged && r.PlannedRuns > 0 {
+	r.PlannedRuns = t.Campaign.Runs
+	if !t.Merged && r.PlannedRuns > 0 {
 		r.PlannedRuns = share(t.Campaign.Runs, t.Holds[0], t.Shards)
 	}
 
@@ -221,7 +233,8 @@ func (t *tally) report(dir string) *Report {
 		names[i] = displayNames(target.tests)
 		for id, test := range target.tests {
 			row := Test{Package: t.Targets[i], Name: names[i][id], Runs: test.runs, Failures: test.failures, Kinds: test.kinds}
-			if row.Interval = row.Rate().Interval(); test.failures > 0 {
+			row.Interval = row.Rate().Interval()
+			if test.failures > 0 {
 				row.History = t.history(func(run int) (bool, bool) { return test.ran.has(run), test.failed.has(run) })
 			}
 			r.Tests = append(r.Tests, row)
@@ -249,55 +262,6 @@ func (t *tally) history(state func(run int) (ran, failed bool)) string {
 		}
 	}
 	return string(letters)
-}
-
-// explain fills in r's gaps, and the notes on why it stopped early.
-func (t *tally) explain(r *Report) {
-	r.Gaps = append([]string{}, t.gaps...)
-	var missing []string
-	stops := map[stopReason]bool{}
-	for index := range t.Shards {
-		if s := t.shards[index]; s != nil {
-			stops[s.stop] = true
-		} else if t.Merged {
-			missing = append(missing, strconv.Itoa(index)+"/"+strconv.Itoa(t.Shards))
-		}
-	}
-	lost, empty := 0, 0
-	for _, run := range t.runs {
-		if lost += min(int(run.lost), 1); run.results > 0 && !run.tested {
-			empty++
-		}
-	}
-	for _, item := range []struct {
-		when bool
-		list *[]string
-		text string
-	}{
-		{len(missing) > 0, &r.Gaps, "missing shards: " + strings.Join(missing, ", ")},
-		{stops[""], &r.Gaps, "flakekit was killed, or is still running; these are the runs that had finished"},
-		{stops[stopInterrupted], &r.Gaps, "interrupted; these are the runs that had finished"},
-		{stops[stopError], &r.Gaps, "stopped by an error; these are the runs that had finished"},
-		{empty > 0, &r.Gaps, fmt.Sprintf("runs in which no test ran, and which don't count: %d", empty)},
-		{lost > 0, &r.Gaps, fmt.Sprintf("runs lost to harness trouble: %d", lost)},
-		{stops[stopDuration] && r.PlannedRuns > 0, &r.Notes, "stopped when the time was up"},
-		{stops[stopFailures], &r.Notes, "stopped at the limit of failures, which makes the rate err on the high side"},
-	} {
-		if item.when {
-			*item.list = append(*item.list, item.text)
-		}
-	}
-	for i, rule := range t.Campaign.Inject {
-		if t.injected[i] > 0 {
-			r.Notes = append(r.Notes, fmt.Sprintf("faults injected: %d by %s", t.injected[i], rule))
-		} else {
-			r.Gaps = append(r.Gaps, "no fault was injected by "+rule+": no request could take it, or the server isn't on loopback and --use-cluster wasn't given")
-		}
-	}
-	// A journal that has lost lines must not pass for a whole one.
-	if short := r.PlannedRuns - t.done; len(r.Gaps) == 0 && short > 0 && !stops[stopDuration] && !stops[stopFailures] {
-		r.Gaps = append(r.Gaps, fmt.Sprintf("planned runs with no result: %d", short))
-	}
 }
 
 func displayNames(tests map[gotest.Test]*testTally) map[gotest.Test]string {

@@ -85,8 +85,9 @@ func (c creation) submit() error {
 // exists it does as Update. If not, it calls mutate on obj as it was passed, and
 // creates it. Losing a race to create, or to a delete, starts it over.
 //
-// mutate may be nil. Unlike controllerutil's, this sends the update even if mutate
-// changed nothing, as only the server can tell whether a cached read was stale.
+// mutate may be nil. The result says whether mutate changed the object, as controllerutil's does.
+// If it didn't, the update is sent as a dry run, since only the server can tell whether a cached
+// read was stale.
 func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, mutate func() error, opts ...Option) (controllerutil.OperationResult, error) {
 	o, err := newObjectCall(ctx, "create or update", c, obj, opts)
 	if err != nil {
@@ -95,13 +96,15 @@ func CreateOrUpdate(ctx context.Context, c client.Client, obj client.Object, mut
 	if mutate == nil {
 		mutate = func() error { return nil }
 	}
-	u := upsert{modification: modification{objectCall: o, send: update}, template: clone(obj), mutate: mutate}
-	switch err := o.repeat(u.attempt); {
+	u := &upsert{template: clone(obj), mutate: mutate}
+	u.modification = modification{objectCall: o, send: u.update}
+	err = o.repeat(u.attempt)
+	switch {
 	case err != nil:
 		return controllerutil.OperationResultNone, err
 	case u.creating:
 		return controllerutil.OperationResultCreated, nil
-	case obj.GetResourceVersion() != u.before.GetResourceVersion():
+	case u.changed:
 		return controllerutil.OperationResultUpdated, nil
 	}
 	return controllerutil.OperationResultNone, nil
@@ -112,6 +115,19 @@ type upsert struct {
 	template client.Object
 	mutate   func() error
 	creating bool
+	changed  bool // by the last call of mutate
+}
+
+func (u *upsert) update(ctx context.Context, o *objectCall, before client.Object) error {
+	u.changed = !equality.Semantic.DeepEqual(before, clone(o.obj))
+	if u.changed {
+		return update(ctx, o, before)
+	}
+	err := o.client.Update(ctx, clone(o.obj), client.DryRunAll)
+	if apierrors.IsConflict(err) {
+		o.inDoubt = false // No earlier dry run can have landed.
+	}
+	return err
 }
 
 func (u *upsert) attempt() error {
@@ -124,7 +140,8 @@ func (u *upsert) attempt() error {
 	case u.before != nil:
 		err = u.submit()
 	default:
-		if err = u.fetch(); apierrors.IsNotFound(err) {
+		err = u.fetch()
+		if apierrors.IsNotFound(err) {
 			assign(u.obj, clone(u.template))
 			u.obj.SetResourceVersion("")
 			u.obj.SetUID("")

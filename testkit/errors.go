@@ -62,7 +62,12 @@ func connectionBroke(err error) bool {
 
 func isTransient(err error) bool {
 	code := statusOf(err).Code
-	return neverArrived(err) || connectionBroke(err) || code >= http.StatusInternalServerError && code != http.StatusNotImplemented
+	return neverArrived(err) || connectionBroke(err) || code >= http.StatusInternalServerError && code != http.StatusNotImplemented && !isMistake(err)
+}
+
+// isMistake reports whether a 500 is the caller's fault. Storage refuses such a request, and has no code for that.
+func isMistake(err error) bool {
+	return strings.Contains(statusOf(err).Message, "resourceVersion should not be set on objects to be created")
 }
 
 // mayHaveLanded reports whether a write that failed with err could be applied.
@@ -71,6 +76,8 @@ func mayHaveLanded(err error) bool {
 	switch {
 	case err == nil || neverArrived(err):
 		return false
+	case strings.HasPrefix(statusOf(err).Message, "Internal error occurred: failed calling webhook"):
+		return false // Admission comes before storage.
 	case errors.As(err, &request):
 		return request.Op != "Get" // which would be discovery, before the write
 	}

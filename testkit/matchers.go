@@ -2,48 +2,16 @@ package testkit
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/onsi/gomega/types"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// Fetch is a poller for Eventually and Consistently. It differs from komega's Object
-// in two ways: each poll returns a new copy and leaves obj alone, and an object that
-// is gone is a result, for BeGone, and not an error. If obj has a UID, a later
-// object of the same name counts as obj being gone.
-func Fetch(ctx context.Context, c client.Reader, obj client.Object) func() (client.Object, error) {
-	return func() (client.Object, error) {
-		if isNil(obj) {
-			return nil, errNilObject
-		}
-		now := blank(obj)
-		err := c.Get(ctx, client.ObjectKeyFromObject(obj), now)
-		if apierrors.IsNotFound(err) || err == nil && obj.GetUID() != "" && now.GetUID() != obj.GetUID() {
-			return &gone{&metav1.PartialObjectMetadata{}, name(obj)}, nil
-		}
-		return now, err
-	}
-}
-
-// gone stands in for an object that doesn't exist. It has no fields that
-// HaveField could find empty.
-type gone struct {
-	client.Object
-	what string
-}
-
-// GomegaString is how other matchers show it.
-func (g *gone) GomegaString() string { return g.what + ", which doesn't exist" }
 
 func kindOf(obj runtime.Object) string {
 	return cmp.Or(obj.GetObjectKind().GroupVersionKind().Kind, reflect.TypeOf(obj).Elem().Name())
@@ -99,27 +67,9 @@ func asObject(actual any) (client.Object, error) {
 	return nil, fmt.Errorf("this matcher needs a Kubernetes object, as testkit.Fetch or komega.Object gives, and got %T", actual)
 }
 
-// status is the part of any object's status that follows the API conventions.
-type status struct {
-	ObservedGeneration int64
-	Conditions         []struct {
-		Type, Status, Reason, Message string
-		ObservedGeneration            int64
-	}
-}
-
-func statusIn(obj client.Object) (status, error) {
-	var fields struct{ Status status }
-	data, err := json.Marshal(obj)
-	if err == nil {
-		err = json.Unmarshal(data, &fields)
-	}
-	return fields.Status, err
-}
-
 // HaveCondition matches an object whose condition of that type has that status, for
 // the object's current generation. The generation is the condition's own
-// observedGeneration, or else the status's; with neither, any will do.
+// observedGeneration, or else the status's; with no number in either, any will do.
 func HaveCondition[T, S ~string](conditionType T, want S) types.GomegaMatcher {
 	return objectMatcher(fmt.Sprintf("have the condition %s=%s for its current generation", conditionType, want), func(obj client.Object) (bool, string, error) {
 		s, err := statusIn(obj)
@@ -129,7 +79,7 @@ func HaveCondition[T, S ~string](conditionType T, want S) types.GomegaMatcher {
 				others = append(others, c.Type+"="+c.Status)
 				continue
 			}
-			seen, generation := c.Type+"="+c.Status, cmp.Or(c.ObservedGeneration, s.ObservedGeneration, obj.GetGeneration())
+			seen, generation := c.Type+"="+c.Status, cmp.Or(c.ObservedGeneration.number, s.ObservedGeneration.number, obj.GetGeneration())
 			if why := strings.Trim(c.Reason+": "+c.Message, ": "); why != "" {
 				seen += " (" + why + ")"
 			}
@@ -147,8 +97,12 @@ func HaveCondition[T, S ~string](conditionType T, want S) types.GomegaMatcher {
 func HaveObservedGeneration() types.GomegaMatcher {
 	return objectMatcher("have its current generation observed", func(obj client.Object) (bool, string, error) {
 		s, err := statusIn(obj)
-		return s.ObservedGeneration > 0 && s.ObservedGeneration >= obj.GetGeneration(),
-			fmt.Sprintf("generation %d, observedGeneration %d", obj.GetGeneration(), s.ObservedGeneration), err
+		observed := s.ObservedGeneration
+		if err == nil && observed.other != "" {
+			err = fmt.Errorf("the status.observedGeneration of %s is %s, which is no number: check it with HaveField", name(obj), observed.other)
+		}
+		return observed.number > 0 && observed.number >= obj.GetGeneration(),
+			fmt.Sprintf("generation %d, observedGeneration %d", obj.GetGeneration(), observed.number), err
 	})
 }
 

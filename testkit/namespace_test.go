@@ -12,10 +12,12 @@ import (
 
 	"github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flakekit/flakekit/examples/kuberay-like/api/v1alpha1"
@@ -126,19 +128,22 @@ func TestAFailedSpecGainsObjectsAndEventsButNoSecret(t *testing.T) {
 	const password, old = "hunter2 \"and\"\nmore", "an old password"
 	g, s := NewWithT(t), &spec{failed: true}
 	meta := metav1.ObjectMeta{Namespace: testkit.Namespace(s, ts.Env.Config), Name: "sample"}
-	secret := &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"password": password, "pin": "z9!"}}
+	secret := &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"password": password, "pin": "z9!", "code": "48151"}}
 	secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: old}
 	ts.Create(t, secret)
 	ts.Create(t, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"url": "db://me:" + password + "@host", "colour": "green",
-		"quoted": strconv.Quote(password), "escaped": url.QueryEscape(password)}})
+		"quoted": strconv.Quote(password), "escaped": url.QueryEscape(password), "user-48151": "a key"},
+		BinaryData: map[string][]byte{"blob": []byte("x" + password)}})
+	ts.Create(t, &coordinationv1.Lease{ObjectMeta: meta, Spec: coordinationv1.LeaseSpec{LeaseTransitions: ptr.To[int32](48151)}})
 	ts.Create(t, &corev1.Event{ObjectMeta: meta, Type: "Warning", Reason: "Refused", Message: "bad login " + password,
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: meta.Namespace, Name: "web"}})
 
 	s.cleanup()
-	for _, shown := range []string{"1 Events and 2 other objects", "Warning Refused Pod/web: bad login [secret]", "colour: green", "db://me:[secret]@host", "pin: '[secret]'"} {
+	for _, shown := range []string{"1 Events and 3 other objects", "user-[secret]: a key", "blob: '[secret]'", "leaseTransitions: '[secret]'", "are hashed",
+		"Warning Refused Pod/web: bad login [secret]", "colour: green", "db://me:[secret]@host", "pin: '[secret]'"} {
 		g.Expect(s.log.String()).To(ContainSubstring(shown))
 	}
-	for _, value := range []string{"hunter2", old, "z9!", base64.StdEncoding.EncodeToString([]byte("z9!")), base64.StdEncoding.EncodeToString([]byte(password))} {
+	for _, value := range []string{"hunter2", "48151", old, "z9!", base64.StdEncoding.EncodeToString([]byte("z9!")), base64.StdEncoding.EncodeToString([]byte(password))} {
 		g.Expect(s.log.String()).NotTo(ContainSubstring(value))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -48,7 +50,20 @@ func blank(obj client.Object) client.Object {
 
 func assign(to, from client.Object) { reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from).Elem()) }
 
-func clone(obj client.Object) client.Object { return obj.DeepCopyObject().(client.Object) }
+// clone copies an unstructured object through JSON, since its own DeepCopy panics on the likes of
+// a Go int or a []string, which a client sends without complaint.
+func clone(obj client.Object) client.Object {
+	u, isUnstructured := obj.(*unstructured.Unstructured)
+	if !isUnstructured {
+		return obj.DeepCopyObject().(client.Object)
+	}
+	copied := &unstructured.Unstructured{}
+	data, err := json.Marshal(u.Object)
+	if err != nil || json.Unmarshal(data, &copied.Object) != nil {
+		copied.Object = maps.Clone(u.Object) // The client will say why it can't be sent.
+	}
+	return copied
+}
 
 // objectCall is a call about one object.
 type objectCall struct {

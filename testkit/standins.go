@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -78,16 +80,23 @@ func markPod(ctx context.Context, c client.Client, pod *corev1.Pod, phase corev1
 
 // MarkJobComplete marks a Job as having all its completions.
 func MarkJobComplete(ctx context.Context, c client.Client, job *batchv1.Job, opts ...Option) error {
-	return finishJob(ctx, c, job, batchv1.JobSuccessCriteriaMet, batchv1.JobComplete, batchv1.JobReasonCompletionsReached, opts)
+	err := finishJob(ctx, c, job, batchv1.JobReasonCompletionsReached, opts, batchv1.JobSuccessCriteriaMet, batchv1.JobComplete)
+	// Kubernetes 1.30 keeps the interim condition for Jobs with a success policy.
+	if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "cannot set SuccessCriteriaMet") {
+		return finishJob(ctx, c, job, batchv1.JobReasonCompletionsReached, opts, batchv1.JobComplete)
+	}
+	return err
 }
 
 // MarkJobFailed marks a Job as having used up its backoff limit.
 func MarkJobFailed(ctx context.Context, c client.Client, job *batchv1.Job, opts ...Option) error {
-	return finishJob(ctx, c, job, batchv1.JobFailureTarget, batchv1.JobFailed, batchv1.JobReasonBackoffLimitExceeded, opts)
+	return finishJob(ctx, c, job, batchv1.JobReasonBackoffLimitExceeded, opts, batchv1.JobFailureTarget, batchv1.JobFailed)
 }
 
-// The server accepts a final condition only together with its interim one.
-func finishJob(ctx context.Context, c client.Client, job *batchv1.Job, interim, final batchv1.JobConditionType, reason string, opts []Option) error {
+// finishJob sets the conditions, of which the last is the final one. From Kubernetes 1.31 the
+// server accepts that only together with its interim one.
+func finishJob(ctx context.Context, c client.Client, job *batchv1.Job, reason string, opts []Option, conditions ...batchv1.JobConditionType) error {
+	final := conditions[len(conditions)-1]
 	return UpdateStatus(ctx, c, job, func() error {
 		s, now := &job.Status, metav1.Now()
 		for _, condition := range s.Conditions {
@@ -96,7 +105,7 @@ func finishJob(ctx context.Context, c client.Client, job *batchv1.Job, interim, 
 			}
 		}
 		s.StartTime, s.Active, s.Ready, s.Terminating, s.UncountedTerminatedPods = ptr.To(ptr.Deref(s.StartTime, now)), 0, ptr.To[int32](0), ptr.To[int32](0), nil
-		for _, kind := range []batchv1.JobConditionType{interim, final} {
+		for _, kind := range conditions {
 			s.Conditions = append(slices.DeleteFunc(s.Conditions, func(c batchv1.JobCondition) bool { return c.Type == kind }),
 				batchv1.JobCondition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, LastProbeTime: now, LastTransitionTime: now})
 		}

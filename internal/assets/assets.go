@@ -14,16 +14,17 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/flakekit/flakekit/internal/cachedir"
 )
 
 const (
 	apiServer = "kube-apiserver"
 	etcd      = "etcd"
+	kubectl   = "kubectl"
 
 	// EnvDir is the variable through which envtest takes the folder.
-	EnvDir   = "KUBEBUILDER_ASSETS"
-	envCache = "FLAKEKIT_CACHE"
+	EnvDir = "KUBEBUILDER_ASSETS"
 )
 
 // Set is a folder that holds both servers, each of which has been seen to run.
@@ -36,6 +37,15 @@ type Set struct {
 // String says which servers were taken.
 func (s Set) String() string {
 	return fmt.Sprintf("kube-apiserver %s and etcd from %s", s.Version, s.Source)
+}
+
+// Kubectl returns the path of the set's kubectl, or else of the one on PATH, or "".
+func (s Set) Kubectl() string {
+	path, err := exec.LookPath(filepath.Join(s.Dir, kubectl))
+	if err != nil {
+		path, _ = exec.LookPath(kubectl)
+	}
+	return path
 }
 
 // Find returns the first usable set, installing one if it must. dir is any
@@ -87,7 +97,7 @@ func search(ctx context.Context, dir string) (Set, []error) {
 		root func() (string, error)
 	}{
 		{"the module's bin/k8s", func() (string, error) { return moduleStore(dir) }},
-		{"setup-envtest's store", envtest.SetupEnvtestDefaultBinaryAssetsDirectory},
+		{"setup-envtest's store", setupEnvtestStore},
 		{"flakekit's cache", cacheStore},
 	} {
 		root, err := place.root()
@@ -117,19 +127,23 @@ func moduleStore(dir string) (string, error) {
 	}
 }
 
-func cacheRoot() (string, error) {
-	if dir := os.Getenv(envCache); dir != "" {
-		return filepath.Abs(dir)
+// setupEnvtestStore is where setup-envtest installs by default.
+func setupEnvtestStore() (string, error) {
+	home, err := os.UserHomeDir()
+	switch {
+	case runtime.GOOS == "windows":
+		local, err := os.UserCacheDir()
+		return filepath.Join(local, "kubebuilder-envtest", "k8s"), err
+	case runtime.GOOS == "darwin":
+		return filepath.Join(home, "Library", "Application Support", "io.kubebuilder.envtest", "k8s"), err
+	case os.Getenv("XDG_DATA_HOME") != "":
+		return filepath.Join(os.Getenv("XDG_DATA_HOME"), "kubebuilder-envtest", "k8s"), nil
 	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("%w; set %s to a folder that flakekit may write", err, envCache)
-	}
-	return filepath.Join(dir, "flakekit"), nil
+	return filepath.Join(home, ".local", "share", "kubebuilder-envtest", "k8s"), err
 }
 
 func cacheStore() (string, error) {
-	root, err := cacheRoot()
+	root, err := cachedir.Root()
 	return filepath.Join(root, "k8s"), err
 }
 
@@ -172,18 +186,26 @@ func newestIn(ctx context.Context, root, source string) (Set, error) {
 func verify(ctx context.Context, dir, source string) (Set, error) {
 	set := Set{Dir: dir, Source: source}
 	for _, name := range []string{etcd, apiServer} {
-		path := filepath.Join(dir, program(name))
-		out, err := exec.CommandContext(ctx, path, "--version").Output()
+		var err error
+		set.Version, err = VersionOf(ctx, filepath.Join(dir, program(name)))
 		if err != nil {
-			return Set{}, fmt.Errorf("%s doesn't run: %w", path, err)
+			return Set{}, err
 		}
-		words := strings.Fields(string(out))
-		if len(words) == 0 {
-			return Set{}, fmt.Errorf("%s prints no version", path)
-		}
-		set.Version = strings.TrimPrefix(words[len(words)-1], "v")
 	}
 	return set, nil
+}
+
+// VersionOf runs a server's program to learn its version, such as 1.34.3.
+func VersionOf(ctx context.Context, path string) (string, error) {
+	out, err := exec.CommandContext(ctx, path, "--version").Output()
+	if err != nil {
+		return "", fmt.Errorf("%s doesn't run: %w", path, err)
+	}
+	words := strings.Fields(string(out))
+	if len(words) == 0 {
+		return "", fmt.Errorf("%s prints no version", path)
+	}
+	return strings.TrimPrefix(words[len(words)-1], "v"), nil
 }
 
 func program(name string) string {

@@ -18,6 +18,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/flakekit/flakekit/internal/cachedir"
 )
 
 // Finding and installing never talks to a server, so scripts that print a version
@@ -46,7 +48,7 @@ func newMachine(t *testing.T) (home string) {
 	index := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(index.Close)
 	for name, value := range map[string]string{
-		"HOME": home, "XDG_DATA_HOME": "", envCache: filepath.Join(home, "cache"), "PATH": filepath.Join(home, "path"),
+		"HOME": home, "XDG_DATA_HOME": "", cachedir.Variable: filepath.Join(home, "cache"), "PATH": filepath.Join(home, "path"),
 		EnvDir: "", "TEST_ASSET_ETCD": "", "TEST_ASSET_KUBE_APISERVER": "", envIndex: index.URL,
 	} {
 		t.Setenv(name, value)
@@ -156,4 +158,16 @@ func TestOfficialRelease(t *testing.T) {
 	t.Setenv(envIndex, fmt.Sprintf("%s/index/%x", server.URL, sha512.Sum512(archive.Bytes())))
 	g.Expect(find(t, home)).To(Equal(Set{filepath.Join(home, "cache", "k8s", "1.36.0"+platform), "the envtest release", "1.36.0"}))
 	g.Expect(os.ReadFile(filepath.Join(home, "started"))).To(MatchRegexp(`^(--help\n|--version\n)+$`), "no server was launched")
+	g.Expect(find(t, home)).To(HaveField("Kubectl()", filepath.Join(home, "cache", "k8s", "1.36.0"+platform, "kubectl")))
+}
+
+func TestTheNewestStableReleaseForThisPlatformIsTaken(t *testing.T) {
+	index := "releases:\n"
+	for _, name := range []string{"v1.9.0" + platform, "v1.36.2" + platform, "v1.37.0-rc.1" + platform, "v1.38.0-plan9-mips"} {
+		version := strings.TrimSuffix(strings.TrimSuffix(name, platform), "-plan9-mips")
+		index += fmt.Sprintf("  %s:\n    envtest-%s.tar.gz:\n      hash: h\n      selfLink: %[1]s\n", version, name)
+	}
+	g := NewWithT(t)
+	g.Expect(newestArchive([]byte(index))).To(HaveField("SelfLink", "v1.36.2"))
+	g.Expect(newestArchive([]byte("releases: {}"))).Error().To(MatchError(ContainSubstring("no stable release")))
 }

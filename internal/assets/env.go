@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/flakekit/flakekit/internal/cachedir"
 )
 
 // overrides are envtest's variables for single programs. They beat EnvDir.
@@ -72,7 +74,7 @@ func gather(paths []string) (string, error) {
 	if paths[0] == filepath.Join(dir, program(apiServer)) && paths[1] == filepath.Join(dir, program(etcd)) {
 		return dir, nil
 	}
-	root, err := cacheRoot()
+	root, err := cachedir.Root()
 	if err != nil {
 		return "", err
 	}

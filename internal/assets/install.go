@@ -9,17 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/gofrs/flock"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/flakekit/flakekit/internal/cachedir"
 )
 
-const (
-	envIndex       = "FLAKEKIT_ENVTEST_INDEX"
-	installTimeout = 10 * time.Minute
-)
+const installTimeout = 10 * time.Minute
 
 // An installer fills the empty folder stage, and returns the folder below it
 // that holds the programs.
@@ -36,7 +33,7 @@ func install(ctx context.Context, progress io.Writer) (Set, []error) {
 		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
 	}
 	if err != nil {
-		return Set{}, []error{fmt.Errorf("installing: %w (%s moves the cache)", err, envCache)}
+		return Set{}, []error{fmt.Errorf("installing: %w (%s moves the cache)", err, cachedir.Variable)}
 	}
 	defer lock.Close()
 
@@ -106,7 +103,8 @@ func fromConda(ctx context.Context, stage string) (string, error) {
 		"--root-prefix", filepath.Join(stage, "root"), "--prefix", prefix,
 		"--override-channels", "--channel", "conda-forge", "kubernetes-server", "etcd")
 	cmd.WaitDelay = time.Second
-	if out, err := cmd.CombinedOutput(); err != nil {
+	out, err := cmd.CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("micromamba: %w\n%s", err, bytes.TrimSpace(out))
 	}
 	// The packages come to 500 MB, of which envtest needs a quarter.
@@ -120,42 +118,4 @@ func fromConda(ctx context.Context, stage string) (string, error) {
 		}
 	}
 	return dir, nil
-}
-
-// fromRelease uses envtest's downloader, which verifies the index's checksum.
-func fromRelease(ctx context.Context, stage string) (string, error) {
-	env := &envtest.Environment{
-		UseExistingCluster:           new(bool),
-		DownloadBinaryAssets:         true,
-		DownloadBinaryAssetsIndexURL: os.Getenv(envIndex),
-		BinaryAssetsDirectory:        stage,
-	}
-	// Start is the only way to that downloader. It is ended just after the download,
-	// when it works out etcd's arguments, so that no server is launched.
-	env.ControlPlane.Etcd = &envtest.Etcd{DataDir: stage}
-	env.ControlPlane.Etcd.Configure().SetRaw("stop-here", goexitArg{})
-	done := make(chan error, 1)
-	go func() {
-		defer close(done)
-		_, err := env.Start()
-		done <- err
-	}()
-	select {
-	case <-ctx.Done(): // The download takes no context; it is left to fail.
-		return "", ctx.Err()
-	case err := <-done:
-		if env.ControlPlane.Etcd.Path == "" {
-			return "", err
-		}
-		return filepath.Dir(env.ControlPlane.Etcd.Path), nil
-	}
-}
-
-type goexitArg struct{}
-
-func (a goexitArg) Append(...string) envtest.Arg { return a }
-
-func (goexitArg) Get([]string) []string {
-	runtime.Goexit()
-	return nil
 }

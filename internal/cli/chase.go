@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -49,6 +50,9 @@ test failure, shows a build error, or names a test that isn't here.`,
 			}
 			if err == nil {
 				err = aimChase(cmd, &chase, config, at)
+			}
+			if err != nil && config.Out != "" && !isWithin(config.Packages, config.Out) {
+				return errors.Join(err, outdir.Retire(config.Out, config.Dir))
 			}
 			if err != nil {
 				return err
@@ -112,6 +116,16 @@ func aimChase(cmd *cobra.Command, chase *hunt.Chase, config stress.Config, at st
 	return err
 }
 
+// isWithin reports whether any of the paths is a folder, or lies below it.
+func isWithin(paths []string, dir string) bool {
+	dir, _ = filepath.Abs(dir)
+	return slices.ContainsFunc(paths, func(path string) bool {
+		path, _ = filepath.Abs(path)
+		below, err := filepath.Rel(dir, path)
+		return err == nil && filepath.IsLocal(below)
+	})
+}
+
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !info.IsDir()
@@ -132,7 +146,7 @@ func readLog(cmd *cobra.Command, name string) (*cilog.Log, error) {
 		return readLog(cmd, filepath.Join(name, outdir.LogName))
 	case info.IsDir() && !isFile(filepath.Join(name, outdir.JSON)) && !isFile(filepath.Join(name, outdir.Journal)):
 		return nil, fmt.Errorf("%s is a folder, and flakekit didn't write it: name the log first, and then any packages", name)
-	case info.IsDir() || filepath.Base(name) == outdir.JSON && isFile(filepath.Join(filepath.Dir(name), outdir.HTML)):
+	case info.IsDir() || outdir.Of(name) != name && isFile(filepath.Join(outdir.Of(name), outdir.HTML)) && isFile(filepath.Join(outdir.Of(name), outdir.JSON)):
 		r, err := stress.Open(name)
 		if err != nil {
 			return nil, err

@@ -10,10 +10,8 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flakekit/flakekit/internal/proc"
 	"github.com/flakekit/flakekit/internal/report"
@@ -33,7 +31,6 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 
 // Main runs the command in os.Args and returns its exit status.
 func Main() int {
-	log.SetLogger(logr.Discard()) // envtest's downloader logs what it also returns.
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signals = append(signals, syscall.SIGHUP)
@@ -41,7 +38,12 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 
-	err := newRoot().ExecuteContext(ctx)
+	root := newRoot()
+	args, err := respell(root, os.Args[1:])
+	if err == nil {
+		root.SetArgs(args)
+		err = root.ExecuteContext(ctx)
+	}
 	var code exitCode
 	switch {
 	case err == nil:
@@ -59,8 +61,13 @@ func Main() int {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "flakekit",
-		Short: "Measure, provoke and fix flaky tests of Kubernetes operators",
-		Long: `flakekit measures, provokes and helps to fix flaky tests of Kubernetes operators.
+		Short: "Reproduce, explain and fix flaky tests of Kubernetes operators",
+		Long: `flakekit reproduces, explains and fixes flaky tests of Kubernetes operators.
+Run it in the operator's Go module:
+
+  flakekit chase build-log.txt     a test failed in CI: make it fail here, and say why
+  flakekit hunt ./...              find flaky tests before they fail
+  flakekit fix .flakekit/latest    patch what either has found, and prove the patch
 
 Results go to stdout and progress to stderr. The exit status is:
     0  the job was done in full, and nothing failed or was found

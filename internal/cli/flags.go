@@ -1,25 +1,33 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
+	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/report"
 	"github.com/flakekit/flakekit/stress"
 )
 
 // suiteFlags choose, build and run tests, for every command that does that.
 type suiteFlags struct {
 	stress.Config
-	filters [5][]string
+	filters        [5][]string
+	short, verbose bool
+	shuffle        shuffleFlag
 }
 
 var filterFlags = [5]struct{ name, passedAs, usage string }{
 	{"run", "-test.run", "run only the Go tests that match this `regexp`"},
-	{"skip-tests", "-test.skip", "skip the Go tests that match this `regexp`"},
+	{"skip", "-test.skip", "skip the Go tests that match this `regexp`; also --skip-tests"},
 	{"focus", "-ginkgo.focus", "run only the Ginkgo specs that match this `regexp`"},
 	{"skip-specs", "-ginkgo.skip", "skip the Ginkgo specs that match this `regexp`"},
 	{"label-filter", "-ginkgo.label-filter", "run only the Ginkgo v2 specs whose labels match this `query`"},
@@ -37,8 +45,10 @@ func (s *suiteFlags) registerRunning(cmd *cobra.Command, seeds string) {
 	f.StringVarP(&s.Dir, "dir", "C", "", "work as if started in this `folder`; --out stays relative to the current one")
 	f.StringVar(&s.Out, "out", "", "the report's `folder` (default: a new one in .flakekit/)")
 	f.IntVarP(&s.Parallel, "parallel", "p", 0, "test processes at a time (default: as CPU and memory allow)")
-	f.DurationVar(&s.Timeout, "timeout", 0, "limit for one run of one package (default 30m)")
+	f.DurationVar(&s.Timeout, "timeout", 0, "limit for one run of one package, or 0 for none (default 30m)")
 	f.StringVar(&s.Tags, "tags", "", "build `tags`, separated by commas")
+	f.BoolVar(&s.short, "short", false, "tell long tests to skip themselves, as go test -short does")
+	f.BoolVarP(&s.verbose, "verbose", "v", false, "show the tests' output as it comes")
 	f.BoolVar(&s.Race, "race", false, "build with the race detector")
 	f.Int64Var(&s.Seed, "seed", 0, "give every run this seed (default: "+seeds+")")
 	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
@@ -52,12 +62,9 @@ func (s *suiteFlags) registerChoosing(cmd *cobra.Command) {
 	for i, filter := range filterFlags {
 		f.StringArrayVar(&s.filters[i], filter.name, nil, filter.usage)
 	}
-	// go test and ginkgo each have a --skip, and a guess would skip nothing in silence.
-	f.Func("skip", "", func(string) error {
-		return errors.New("use --skip-tests for Go tests, or --skip-specs for Ginkgo specs")
-	})
-	_ = f.MarkHidden("skip")
-	f.BoolVar(&s.Shuffle, "shuffle", false, "randomise the order of tests and specs, by the seed")
+	f.Var(f.Lookup("skip").Value, "skip-tests", "")
+	_ = f.MarkHidden("skip-tests")
+	f.VarPF(&s.shuffle, "shuffle", "", "randomise the order of tests and specs").NoOptDefVal = "on"
 }
 
 // config takes the packages from before a --, and the binary's flags from after.
@@ -67,7 +74,18 @@ func (s *suiteFlags) config(cmd *cobra.Command, args []string) (stress.Config, e
 		dash = len(args)
 	}
 	if c.Timeout == 0 && cmd.Flags().Changed("timeout") {
-		return c, errors.New("--timeout must be above zero; for no real limit give a long one, such as 24h")
+		c.Timeout = gotest.NoTimeout
+	}
+	c.Shuffle = s.shuffle.on
+	if s.shuffle.seed != 0 && c.Seed != 0 && c.Seed != s.shuffle.seed {
+		return c, errors.New("--shuffle and --seed name different seeds, and a run has only one")
+	}
+	c.Seed = cmp.Or(c.Seed, s.shuffle.seed)
+	if s.short {
+		c.Args = append(c.Args, "-test.short")
+	}
+	if s.verbose {
+		c.Output = &lockedWriter{w: report.NewPlainWriter(cmd.OutOrStdout())}
 	}
 	c.Packages = args[:dash]
 	for i, filter := range filterFlags {
@@ -88,6 +106,43 @@ func (s *suiteFlags) config(cmd *cobra.Command, args []string) (stress.Config, e
 	}
 	c.Args = append(c.Args, args[dash:]...)
 	return c, nil
+}
+
+// lockedWriter lets runs share a writer.
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}
+
+// shuffleFlag takes what go test's -shuffle does, and what a boolean flag does.
+type shuffleFlag struct {
+	on   bool
+	seed int64
+}
+
+func (*shuffleFlag) Type() string   { return "on|off|SEED" }
+func (*shuffleFlag) String() string { return "" }
+
+func (s *shuffleFlag) Set(text string) error {
+	text = strings.ToLower(strings.TrimSpace(text))
+	seed, err := strconv.ParseInt(text, 10, 64)
+	switch {
+	case slices.Contains([]string{"off", "false", "f"}, text):
+		*s = shuffleFlag{}
+	case slices.Contains([]string{"on", "true", "t"}, text):
+		*s = shuffleFlag{on: true}
+	case err == nil && seed != 0:
+		*s = shuffleFlag{on: true, seed: seed}
+	default:
+		return errors.New("write on, off, or a seed other than 0")
+	}
+	return nil
 }
 
 type shardFlag struct{ index, total *int }

@@ -50,7 +50,7 @@ counted apart and made again.
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.IntVarP(&flags.Runs, "runs", "n", 0, "number of runs, over all shards (default 100, or no limit with --duration)")
+	f.IntVarP(&flags.Runs, "runs", "n", 0, "number of runs, over all shards; also -count (default 100, or no limit with --duration)")
 	f.DurationVar(&flags.Duration, "duration", 0, "begin no new run after this long")
 	f.IntVar(&flags.MaxFailures, "max-failures", 0, "begin no new run after this many have failed")
 	tolerated.register(cmd)
@@ -74,6 +74,7 @@ func campaign(cmd *cobra.Command, config stress.Config, tolerated gate, do func(
 	}
 	defer release()
 	progress := newProgress(cmd.ErrOrStderr())
+	progress.live = progress.live && config.Output == nil // The tests' output would tear its line.
 	config.Log, config.Progress = progress, progress.update
 	r, err := do(ctx, config, progress)
 	progress.clear()

@@ -179,14 +179,13 @@ func (p *Probe) intercept(x *exchange) *interceptor {
 	if x.Caller == ByTest || x.vital() {
 		return nil
 	}
-	syncing := x.http.URL.Query().Get("sendInitialEvents") == "true"
+	syncing := x.streamsList()
 	p.scheduler.watching(x, 1)
 	return &interceptor{
 		closed: func() { p.scheduler.watching(x, -1) },
 		arrived: func(event []byte) <-chan struct{} {
-			bookmark := bytes.Contains(event[:min(len(event), 32)], []byte("BOOKMARK"))
-			if syncing || bookmark {
-				syncing = syncing && !(bookmark && bytes.Contains(event, []byte("k8s.io/initial-events-end")))
+			if syncing || isBookmark(event) {
+				syncing = syncing && !endsList(event)
 				return nil
 			}
 			r := &Record{Server: x.http.URL.Host, Request: x.Request, Holdable: LagWatch}

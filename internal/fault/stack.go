@@ -41,6 +41,7 @@ var owners = []struct{ prefix, owner string }{
 	{"sigs.k8s.io/controller-runtime/pkg/cache", ByController},
 	{"sigs.k8s.io/controller-runtime/pkg/internal/source", ByController},
 	{"sigs.k8s.io/controller-runtime/pkg/source", ByController},
+	{"knative.dev/pkg/controller.", ByController},
 	{"k8s.io/client-go/tools/cache", ByController},
 	{"k8s.io/client-go/tools/leaderelection", ByController},
 	{"k8s.io/client-go/tools/record", ByController},
@@ -68,11 +69,16 @@ func captureStack() *callStack {
 	// The outermost frame decides: a Reconcile that a test calls is the test's.
 	closure := false
 	for _, f := range s.frames {
-		if closure = closure || f.closure; f.owner != "" {
+		closure = closure || f.closure
+		if f.owner != "" {
 			s.caller = f.owner
 		}
 	}
-	if s.caller == ByUnknown && closure {
+	switch {
+	case s.caller != ByUnknown:
+	case startedByController():
+		s.caller = ByController
+	case closure:
 		s.caller, s.detached = ByTest, true
 	}
 	return s
@@ -84,13 +90,19 @@ func frameAt(pc uintptr) frame {
 	}
 	found, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	f := frame{function: found.Function, location: found.File + ":" + strconv.Itoa(found.Line), closure: testClosure.MatchString(found.Function)}
-	for _, o := range owners {
-		if strings.HasPrefix(f.function, o.prefix) {
-			f.owner = o.owner
-		}
-	}
+	f.owner = ownerOf(f.function)
 	frameCache.Store(pc, f)
 	return f
+}
+
+// ownerOf returns whose goroutine a function runs on, or "" if it may be anybody's.
+func ownerOf(function string) string {
+	for _, o := range owners {
+		if strings.HasPrefix(function, o.prefix) {
+			return o.owner
+		}
+	}
+	return ""
 }
 
 func (s *callStack) has(prefix string) bool {

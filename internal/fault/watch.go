@@ -36,14 +36,19 @@ type watch struct {
 	// The reader's.
 	unread []byte
 	err    error
+	listed bool         // it has been given the bookmark that ends a streamed list
 	pumped chan arrival // nil until it reads ahead
 
 	mu      sync.Mutex
 	ended   chan struct{}
 	last    arrival // what the reader gets once it has ended
 	pumping bool
-	queued  int
-	room    chan struct{}
+	// syncing is set while the reader has yet to get the last of a streamed list's objects.
+	// Until then the watch stands in for a list, and the faults of watches wait in deferred.
+	syncing  bool
+	deferred []func()
+	queued   int
+	room     chan struct{}
 }
 
 type arrival struct {
@@ -63,6 +68,7 @@ type interceptor struct {
 func (e *Engine) follow(x *exchange, resp *http.Response) {
 	x.resolveCaller() // Later, the stack would be somebody else's.
 	w := &watch{engine: e, x: x, mediaType: resp.Header.Get("Content-Type"), source: resp.Body, ended: make(chan struct{}), room: make(chan struct{}, 1)}
+	w.syncing = x.streamsList()
 	w.nextEvent = eventReader(resp.Body, w.mediaType)
 	resp.Body = w
 	if e.intercept != nil {
@@ -135,8 +141,14 @@ func (w *watch) Read(p []byte) (int, error) {
 		if w.err != nil {
 			return 0, w.err
 		}
+		if w.listed {
+			w.listed = false
+			w.endSync()
+		}
 		next := w.receive()
-		if next.err == nil {
+		if next.err == nil && w.isSyncing() {
+			w.listed = endsList(next.event)
+		} else if next.err == nil {
 			w.lag(next)
 		}
 		select {
@@ -266,6 +278,7 @@ func (w *watch) end(event []byte, err error) bool {
 	if open && w.interceptor != nil {
 		w.interceptor.closed()
 	}
+	w.endSync()
 	return open
 }
 

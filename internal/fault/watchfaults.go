@@ -59,9 +59,12 @@ func (WatchExpired) expire(rule *Active, w *watch) {
 		from = "0"
 	}
 	status := apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %s (%[1]s)", from)).ErrStatus
-	if w.end(w.errorEvent(status), io.EOF) {
-		rule.fire(w.x, "")
-	} else {
-		rule.misfire(w.x, Immune, "the watch had ended")
-	}
+	w.afterSync(func() {
+		wasOpen := w.end(w.errorEvent(status), io.EOF)
+		if wasOpen {
+			rule.fire(w.x, "")
+		} else {
+			rule.misfire(w.x, Immune, "the watch had ended")
+		}
+	})
 }

@@ -21,16 +21,18 @@ type Binary struct {
 	*Package
 	Path string
 
-	procs  int
-	ginkgo string // the Ginkgo CLI, if procs > 1
+	toolchain Toolchain
+	procs     int
+	ginkgo    string // the Ginkgo CLI, if procs > 1
 }
 
 // Builder compiles test binaries below one folder.
 type Builder struct {
 	Options
-	Family *proc.Family
-	Work   string
-	Procs  int // above 1, Ginkgo suites run as under ginkgo -p
+	Toolchain Toolchain
+	Family    *proc.Family
+	Work      string
+	Procs     int // above 1, Ginkgo suites run as under ginkgo -p
 
 	Flags   []string          // more for go test -c
 	Overlay map[string]string // the content of files to add, by path
@@ -42,25 +44,29 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	bin := &Binary{Package: p, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
+	bin := &Binary{Package: p, toolchain: b.Toolchain, Path: filepath.Join(dir, path.Base(p.ImportPath)+".test")}
 	args := slices.Concat([]string{"test", "-c", "-vet=off", "-o", bin.Path}, b.flags(), b.Flags)
-	if p.Module.Edits != nil && strings.Contains(os.Getenv("GOFLAGS"), "-mod=mod") {
+	if p.Module.Edits != nil && strings.Contains(b.Toolchain.GOFLAGS, "-mod=mod") {
 		args = append(args, "-mod=readonly") // An edit must add no requirement.
 	}
 	files, err := p.overlay()
 	if err != nil {
 		return nil, err
 	}
-	if maps.Copy(files, b.Overlay); len(files) > 0 {
+	maps.Copy(files, b.Overlay)
+	if len(files) > 0 {
 		overlay, err := writeOverlay(dir, files)
 		if err != nil {
 			return nil, err
 		}
 		args = append(args, "-overlay", overlay)
 	}
+	last := linkedFor(p, append(b.flags(), fmt.Sprint(len(b.Overlay) > 0, p.Module.Edits != nil))...)
+	last.restore(bin.Path)
 	if err := b.goCommand(ctx, b.Dir, append(args, p.ImportPath)); err != nil {
 		return nil, fmt.Errorf("building the tests of %s: %w", p.ImportPath, err)
 	}
+	last.keep(bin.Path)
 	if b.Procs > 1 && p.Ginkgo == 1 {
 		return nil, fmt.Errorf("--procs needs Ginkgo v2, and %s uses v1", p.ImportPath)
 	}
@@ -70,7 +76,7 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 		if err := b.goCommand(ctx, p.Dir, []string{"build", "-o", bin.ginkgo, ginkgoV2 + "/ginkgo"}); err != nil {
 			return nil, fmt.Errorf("building the Ginkgo CLI, which --procs needs: %w", err)
 		}
-		if err := os.WriteFile(bin.launcher(), []byte(launcherScript), 0o700); err != nil {
+		if err := bin.writeLauncher(); err != nil {
 			return nil, err
 		}
 	}

@@ -2,7 +2,6 @@ package gotest
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +15,9 @@ const raceExit, focusExit = 66, 197
 
 var recovered = regexp.MustCompile(` \[recovered[a-z, ]*\]`)
 
+// lateCall is the panic of a goroutine that uses a test after its end, while some other test runs.
+var lateCall = regexp.MustCompile(`^panic: (?:Log in goroutine|Fail in goroutine|Write called|Output called) after (\S+) has completed`)
+
 // ending is how a run came to its end.
 type ending struct {
 	proc.Exit
@@ -26,6 +28,9 @@ type ending struct {
 // exit status into a result.
 func judge(m *Module, streams []*stream, suite specs, end ending) Result {
 	r := Result{Doubt: suite.doubt, beforePort: streams[0].beforePort}
+	if suite.dry {
+		r.Unearned = "Ginkgo made a dry run, in which no spec runs"
+	}
 	r.addCases(suite.cases...)
 	var cut []Failure
 	for _, s := range streams {
@@ -34,6 +39,12 @@ func judge(m *Module, streams []*stream, suite specs, end ending) Result {
 		if s.usage != "" && !s.tests.begun && end.Code != 0 {
 			return Result{Usage: s.usage}
 		}
+		if s.tests.passed && end.Code == 0 && end.timedOut == 0 {
+			// The testing package says that nothing failed, so any failure was a child process's.
+			s.tests.cases = slices.DeleteFunc(s.tests.cases, func(c Case) bool { return c.Failed })
+			s.tests.failures = nil
+		}
+		r.Unrun = r.Unrun || !s.tests.ended
 		cut = append(cut, s.cutOff(&r, &suite, end)...)
 		r.addCases(s.tests.cases...)
 	}
@@ -84,7 +95,10 @@ func judge(m *Module, streams []*stream, suite specs, end ending) Result {
 	return r
 }
 
-func timeoutMessage(limit time.Duration) string { return fmt.Sprintf("still running after %v", limit) }
+// stillRunning begins the message of a timeout, whether flakekit or the testing package was first to notice.
+const stillRunning = "still running after "
+
+func timeoutMessage(limit time.Duration) string { return stillRunning + limit.String() }
 
 // cutOff returns the failures of a process that crashed, hung or exited in the
 // middle of its tests, and counts the tests that it took down.
@@ -102,14 +116,21 @@ func (s *stream) cutOff(r *Result, suite *specs, end ending) []Failure {
 		f = Failure{Kind: Timeout, Message: timeoutMessage(end.timedOut)}
 	case strings.HasPrefix(head, "panic: test timed out after"):
 		f.Kind = Timeout
-		f.Message, _, _ = strings.Cut(strings.TrimPrefix(head, "panic: "), "\n")
+		limit, _, _ := strings.Cut(strings.TrimPrefix(head, "panic: test timed out after "), "\n")
+		f.Message = stillRunning + limit
 	case crash != "" && (len(running) > 0 || !g.ended || end.Code == 2):
 		first, _, _ := strings.Cut(stacks, "\n\n")
 		f = Failure{Kind: Panic, Location: g.module.firstFrame(first), Message: clip(recovered.ReplaceAllString(head, ""))}
+		if late := lateCall.FindStringSubmatch(head); late != nil {
+			f.Test = Test{Name: late[1]}
+			r.addCases(Case{f.Test, true})
+			return []Failure{f}
+		}
 		// A test that panics is reported as failed just before the trace is printed.
-		if strings.Contains(first, "testing.tRunner.func") && len(g.failures) > 0 {
+		if (strings.Contains(first, "testing.tRunner.func") || strings.Contains(first, "testing.runExample.func")) && len(g.failures) > 0 {
 			last := g.failures[len(g.failures)-1]
-			if f.Test = last.Test; !last.explicit {
+			f.Test = last.Test
+			if !last.explicit {
 				g.failures = g.failures[:len(g.failures)-1]
 			}
 			return []Failure{f}
@@ -133,7 +154,8 @@ func (s *stream) cutOff(r *Result, suite *specs, end ending) []Failure {
 
 	var failures []Failure
 	blame := func(test Test, t *goTest) {
-		if f.Test = test; f.Kind == Timeout {
+		f.Test = test
+		if f.Kind == Timeout {
 			f.Location = g.module.hungAt(stacks, t)
 		}
 		failures = append(failures, f)
@@ -148,7 +170,8 @@ func (s *stream) cutOff(r *Result, suite *specs, end ending) []Failure {
 		r.addCases(Case{spec, true})
 		blame(spec, nil)
 	}
-	if suite.running = nil; len(failures) == 0 {
+	suite.running = nil
+	if len(failures) == 0 {
 		blame(Test{}, nil)
 	}
 	return failures
@@ -176,7 +199,8 @@ func (m *Module) hungAt(stacks string, t *goTest) string {
 		}
 	}
 	// A dump doesn't say which subtest is which.
-	if found = slices.Compact(slices.DeleteFunc(found, func(at string) bool { return at == "" })); len(found) == 1 {
+	found = slices.Compact(slices.DeleteFunc(found, func(at string) bool { return at == "" }))
+	if len(found) == 1 {
 		return found[0]
 	}
 	return ""

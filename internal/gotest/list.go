@@ -93,24 +93,27 @@ type Listing struct {
 	// Source changes with the Go files and the dependencies that the tests are
 	// built from, and not with the folder that they are checked out in.
 	Source string
+	// Gaps name the patterns that seem meant to match tests, and match none. Notes name those
+	// whose packages have no test files.
+	Gaps, Notes []string
 }
 
 type listed struct {
 	ImportPath, Name, Dir, ForTest                     string
 	DepOnly, Standard                                  bool
 	GoFiles, TestGoFiles, XTestGoFiles, IgnoredGoFiles []string
-	Deps, Imports                                      []string
+	CgoFiles, EmbedFiles, Deps, Imports, Match         []string
 	Module                                             *struct {
 		Path, Dir, Version string
 		Main               bool
-		Replace            *struct{ Version string }
+		Replace            *struct{ Path, Version string }
 	}
 }
 
 // List returns the packages with tests among those that patterns match.
 func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 	args := slices.Concat([]string{"list", "-test", "-deps",
-		"-json=ImportPath,Name,Dir,ForTest,DepOnly,Standard,GoFiles,TestGoFiles,XTestGoFiles,IgnoredGoFiles,Deps,Imports,Module"},
+		"-json=ImportPath,Name,Dir,ForTest,DepOnly,Standard,GoFiles,TestGoFiles,XTestGoFiles,IgnoredGoFiles,CgoFiles,EmbedFiles,Deps,Imports,Match,Module"},
 		o.flags(), []string{"--"}, patterns)
 	cmd := exec.CommandContext(ctx, "go", args...)
 	var stderr bytes.Buffer
@@ -123,7 +126,9 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 	var listing Listing
 	byPath, modules := map[string]*Package{}, map[string]*Module{}
 	known := map[string]dependency{}
-	source, excluded := sha256.New(), false
+	uses := map[string]patternUse{}
+	source := sha256.New()
+	excluded := false
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		var l listed
 		if err := decoder.Decode(&l); err != nil {
@@ -140,8 +145,13 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 		if l.DepOnly || l.ForTest != "" {
 			continue
 		}
-		if len(l.TestGoFiles)+len(l.XTestGoFiles) == 0 {
-			excluded = excluded || slices.ContainsFunc(l.IgnoredGoFiles, func(f string) bool { return strings.HasSuffix(f, "_test.go") })
+		tested := len(l.TestGoFiles)+len(l.XTestGoFiles) > 0
+		tagged := !tested && slices.ContainsFunc(l.IgnoredGoFiles, func(f string) bool { return strings.HasSuffix(f, "_test.go") })
+		for _, pattern := range l.Match {
+			uses[pattern] = patternUse{tested: tested || uses[pattern].tested, tagged: tagged || uses[pattern].tagged}
+		}
+		excluded = excluded || tagged
+		if !tested {
 			continue
 		}
 		if l.Module == nil {
@@ -156,11 +166,14 @@ func List(ctx context.Context, o Options, patterns []string) (*Listing, error) {
 		hint := ""
 		if excluded {
 			hint = ": its test files are excluded by build constraints, so pass their tags with --tags"
+		} else if len(uses) == 0 {
+			hint = ": that matched no package; correct it, or " + passTags
 		}
 		return nil, fmt.Errorf("no tests in %s%s", strings.Join(patterns, " "), hint)
 	}
 	slices.SortFunc(listing.Packages, func(a, b *Package) int { return strings.Compare(a.ImportPath, b.ImportPath) })
 	listing.Source = fmt.Sprintf("%.8x", source.Sum(nil))
+	listing.explainPatterns(uses, stderr.String())
 	return &listing, nil
 }
 
@@ -216,10 +229,12 @@ func (p *Package) link(deps []string, known map[string]dependency) {
 func (l *listed) hash(w io.Writer) error {
 	switch {
 	case l.Standard || l.Module == nil:
+	case !l.isLocal() && l.Module.Replace != nil:
+		fmt.Fprintln(w, l.ImportPath, l.Module.Replace.Path, l.Module.Replace.Version)
 	case !l.isLocal():
 		fmt.Fprintln(w, l.ImportPath, l.Module.Version)
 	default:
-		for _, name := range l.GoFiles {
+		for _, name := range slices.Concat(l.GoFiles, l.CgoFiles, l.EmbedFiles) {
 			data, err := os.ReadFile(filepath.Join(l.Dir, name))
 			if err != nil {
 				return err

@@ -50,6 +50,7 @@ var causes = []struct {
 	label   string
 	pattern *regexp.Regexp
 }{
+	{"no cluster: flakekit gives tests an empty KUBECONFIG unless you pass --use-cluster", regexp.MustCompile(`invalid configuration: no configuration has been provided|/\.kube/config: no such file`)},
 	{CauseControlPlane, regexp.MustCompile(NoControlPlane + `|default namespace didn't register within deadline|unable to install CRDs onto control plane: .*waiting for CRDs to appear`)},
 	{CausePort, regexp.MustCompile(`bind: address already in use`)},
 	{"409 conflict on a ResourceQuota: send the request again", regexp.MustCompile(`Operation cannot be fulfilled on resourcequotas`)},

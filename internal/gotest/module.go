@@ -62,15 +62,32 @@ func (m *Module) Rel(location string) (string, bool) {
 	return location, false
 }
 
-// InRepository returns the module's folder relative to the root of its git
-// repository, or "" if it is that root or there is none.
+// InRepository returns the module's folder relative to the root of its git repository, or else
+// of its workspace. It is "" if the module is that root, or there is none.
 func (m *Module) InRepository() string {
-	for dir := filepath.Clean(m.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
-			return strings.TrimPrefix(filepath.ToSlash(strings.TrimPrefix(m.Dir, dir)), "/")
+	for _, sign := range []string{".git", "go.work"} {
+		for dir := filepath.Clean(m.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if _, err := os.Stat(filepath.Join(dir, sign)); err == nil {
+				return strings.TrimPrefix(filepath.ToSlash(strings.TrimPrefix(m.Dir, dir)), "/")
+			}
 		}
 	}
 	return ""
+}
+
+// ModuleDirs returns InRepository for the first package's module, and for each package of another.
+func ModuleDirs(packages []*Package) (first string, others map[string]string) {
+	first = packages[0].Module.InRepository()
+	for _, p := range packages {
+		if p.Module == packages[0].Module {
+			continue
+		}
+		if others == nil {
+			others = map[string]string{}
+		}
+		others[p.ImportPath] = p.Module.InRepository()
+	}
+	return first, others
 }
 
 func (m *Module) rel(location string) string {

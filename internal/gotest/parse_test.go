@@ -89,6 +89,38 @@ func FuzzStream(f *testing.F) {
 	})
 }
 
+// From Go 1.27, an error is marked, and the marks in a test's own log are escaped.
+func TestMarkedErrors(t *testing.T) {
+	output := "^=== RUN   TestA\nhalf\x0f    example.com/m/a_test.go:5: \x1b\x1b[1mbad\x1b\x1b[0m \x1b^--- PASS: TestA (0s)\n        more\x0e\n" +
+		"    example.com/m/a_test.go:6: only a log\n^--- FAIL: TestA (0.00s)\n^FAIL\n"
+	var plain bytes.Buffer
+	_, _ = (&unescaper{w: &plain}).Write(marked(output))
+	want := []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "bad --- PASS: TestA (0s)\nmore"}}
+	if r := parse(plain.Bytes(), 7, ending{Exit: proc.Exit{Code: 1}}); !reflect.DeepEqual(r.Failures, want) {
+		t.Errorf("got %+v", r.Failures)
+	}
+	for version, want := range map[string]bool{"go1.26.8": false, "go1.27rc1": true, "go1.27.3 X:nodwarf5": true, "devel go1.28-abcdef Tue": true, "": false} {
+		if got := (Toolchain{GOVERSION: version}).escapesMarks(); got != want {
+			t.Errorf("%q escapes marks: %v", version, got)
+		}
+	}
+}
+
+func FuzzUnescape(f *testing.F) {
+	f.Add("a\x1b[1m\x16\x0f\x0e\x1b", uint8(1))
+	f.Fuzz(func(t *testing.T, logged string, chunk uint8) {
+		escaped := strings.NewReplacer("\x1b", "\x1b\x1b", "\x16", "\x1b\x16", "\x0f", "\x1b\x0f", "\x0e", "\x1b\x0e").Replace(logged)
+		var got strings.Builder
+		u := &unescaper{w: &got}
+		for part := range slices.Chunk([]byte(escaped), 1+int(chunk)) {
+			_, _ = u.Write(part)
+		}
+		if want := strings.NewReplacer("\x16", "", "\x0f", "", "\x0e", "").Replace(logged); got.String() != want {
+			t.Errorf("got %q, want %q", got.String(), want)
+		}
+	})
+}
+
 func FuzzSpecs(f *testing.F) {
 	f.Add(`{"Event":"begin","Node":"It","Name":"a"}` + "\n" + `{"Event":"end","Node":"It","Name":"a","State":"panicked","Panic":"x"}` + "\n" + `{"Event":"fin`)
 	f.Add(`{"Event":"final","Node":"It","State":"passed","Retried":true}` + "\n" + `{"Event":"done"}`)

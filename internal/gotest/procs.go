@@ -17,6 +17,16 @@ const launcherScript = `#!/bin/sh
 cd "$FLAKEKIT_PACKAGE_DIR" && exec "$FLAKEKIT_BINARY" "$@" >"$FLAKEKIT_SCRATCH/proc.$$" 2>&1
 `
 
+// writeLauncher adds the mark by which Ginkgo, from v2.35, knows to run the package's
+// other Go tests in the first process only.
+func (b *Binary) writeLauncher() error {
+	script := launcherScript
+	if host := b.suiteHost(); host != "" {
+		script += "# ginkgo-suite-entrypoint[" + host + "]\n"
+	}
+	return os.WriteFile(b.launcher(), []byte(script), 0o700)
+}
+
 func (b *Binary) launcher() string {
 	return filepath.Join(filepath.Dir(b.Path), "flakekit-launcher.test")
 }
@@ -49,7 +59,7 @@ func (b *Binary) readProcs(r Run, cli *stream) ([]*stream, error) {
 		s := newStream(b.Module)
 		streams = append(streams, s)
 		fmt.Fprintf(r.Log, "\n[flakekit: output of Ginkgo process %d of %d]\n", len(streams), b.procs)
-		_, err = io.Copy(io.MultiWriter(s, r.Log), file)
+		_, err = io.Copy(r.output(s, b.toolchain), file)
 		if err := errors.Join(err, file.Close()); err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package gotest
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,8 @@ type Result struct {
 	Cases    []Case
 	Failures []Failure // in the order in which they happened
 	Doubt    string    // why Cases may lack some tests
+	Unearned string    // why it is no pass, though nothing failed
+	Unrun    bool      // the process ended without running the testing package to its end
 	Usage    string    // the complaint of a binary or shell that refused to start
 	PortBusy string    // the first line of output about a port that was taken
 	Dump     string    // the goroutines, after a timeout
@@ -85,8 +88,11 @@ func (r *Result) has(kinds ...Kind) bool {
 // maxMessage bounds a failure's message. The log has the rest.
 const maxMessage = 4096
 
+// colour matches the escape sequences that style text on a terminal.
+var colour = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
+
 func clip(message string) string {
-	message = strings.TrimSpace(message)
+	message = strings.TrimSpace(colour.ReplaceAllString(message, ""))
 	if len(message) > maxMessage {
 		message = message[:maxMessage] + "…"
 	}

@@ -1,13 +1,11 @@
 package gotest
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +17,9 @@ import (
 
 // dumpGrace is how long a process gets to print its goroutines.
 const dumpGrace = 10 * time.Second
+
+// NoTimeout is the Timeout of a run that has none.
+const NoTimeout = 1_000_000 * time.Hour
 
 // NoControlPlane is in envtest's error when it gives up starting the servers.
 const NoControlPlane = "unable to start control plane itself"
@@ -49,6 +50,9 @@ type Runner interface {
 func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 	seed := strconv.FormatInt(r.Seed, 10)
 	args := []string{"-test.paniconexit0", "-test.v=test2json", "-test.fullpath"}
+	if r.Timeout < NoTimeout {
+		args = append(args, "-test.timeout="+r.Timeout.String()) // Tests read it as t.Deadline.
+	}
 	if r.Shuffle {
 		args = append(args, "-test.shuffle="+seed)
 	}
@@ -68,7 +72,7 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 	}
 	args = append(args, b.applicable(r.Args)...)
 	events := filepath.Join(r.Scratch, "ginkgo-events")
-	cmd := proc.Command{Path: b.Path, Args: args, Dir: b.Dir, Env: slices.Concat(r.Env, []string{"PWD=" + b.Dir})}
+	cmd := proc.Command{Path: b.Path, Args: args, Dir: b.Dir, Env: slices.Concat(r.Env, []string{"PWD=" + b.Dir, "PATH=" + b.toolchain.path(r.Env)})}
 	if b.Ginkgo > 0 {
 		cmd.Env = append(cmd.Env, "FLAKEKIT_GINKGO_EVENTS="+events)
 	}
@@ -77,11 +81,12 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 	}
 
 	s := newStream(b.Module)
-	if s.tests.timeline = r.Timeline; r.Timeline != nil {
+	s.tests.timeline = r.Timeline
+	if r.Timeline != nil {
 		r.Timeline.follow(b.Module, events)
 	}
 	start := time.Now()
-	end, err := r.execute(ctx, cmd, s)
+	end, err := r.execute(ctx, cmd, r.output(s, b.toolchain))
 	if err != nil {
 		return Result{}, err
 	}
@@ -99,6 +104,7 @@ func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 		suite.doubt = "its specs are not counted one by one, because Ginkgo v1's RunSpecs is not called directly from the module's own code"
 	}
 	result := judge(b.Module, streams, suite, end)
+	b.placeExamples(result.Failures)
 	result.Wall, result.CPU = time.Since(start), end.CPU
 	return result, nil
 }
@@ -124,9 +130,18 @@ func (b *Binary) applicable(args []string) []string {
 	return kept
 }
 
+// output returns the writer that takes a process's output to s, and to the log.
+func (r Run) output(s *stream, t Toolchain) io.Writer {
+	w := io.MultiWriter(s, r.Log)
+	if t.escapesMarks() {
+		return &unescaper{w: w}
+	}
+	return w
+}
+
 // execute runs cmd to its end. At the timeout it asks for goroutines first.
-func (r Run) execute(ctx context.Context, cmd proc.Command, s *stream) (ending, error) {
-	cmd.Output, cmd.CPUs = io.MultiWriter(s, r.Log), r.CPUs
+func (r Run) execute(ctx context.Context, cmd proc.Command, output io.Writer) (ending, error) {
+	cmd.Output, cmd.CPUs = output, r.CPUs
 	tree, err := r.Family.Start(cmd)
 	if err != nil {
 		return ending{}, fmt.Errorf("starting %s: %w", filepath.Base(cmd.Path), err)
@@ -151,7 +166,9 @@ func (r Run) execute(ctx context.Context, cmd proc.Command, s *stream) (ending, 
 			after = max(time.Since(start).Round(time.Second), time.Second)
 		case <-time.After(r.Timeout):
 		}
-		if timedOut.Store(int64(after)); tree.Quit(".test") {
+		timedOut.Store(int64(after))
+		dumping := tree.Quit(".test")
+		if dumping {
 			select {
 			case <-exited.Done():
 			case <-ctx.Done():
@@ -165,46 +182,4 @@ func (r Run) execute(ctx context.Context, cmd proc.Command, s *stream) (ending, 
 		return ending{}, ctx.Err()
 	}
 	return ending{Exit: exit, timedOut: time.Duration(timedOut.Load())}, err
-}
-
-// Shell is a command line that is judged by its exit status alone.
-type Shell struct {
-	Line string
-	Dir  string
-}
-
-var failedTestLine = regexp.MustCompile(`^\s*(--- FAIL: |\[FAIL\] |\[Fail\] |\[PANICKED!\] )`)
-
-// Run runs the line with sh.
-func (c Shell) Run(ctx context.Context, r Run) (Result, error) {
-	s := newStream(&Module{Dir: c.Dir})
-	var firstFailure, noServer string
-	s.observe = func(line []byte) {
-		if firstFailure == "" && bytes.ContainsAny(line, "-[") && failedTestLine.Match(line[:min(len(line), 100)]) {
-			firstFailure = strings.TrimSpace(string(line))
-		}
-		if noServer == "" && bytes.Contains(line, []byte(NoControlPlane)) {
-			noServer = string(line) + "\n"
-		}
-	}
-	start := time.Now()
-	end, err := r.execute(ctx, proc.Command{Path: "sh", Args: []string{"-c", c.Line}, Dir: c.Dir, Env: r.Env}, s)
-	if err != nil {
-		return Result{}, err
-	}
-	s.flush()
-	result := Result{PortBusy: s.portBusy, Wall: time.Since(start), CPU: end.CPU}
-	switch {
-	case end.timedOut > 0:
-		result.Dump = s.crash.String()
-		result.Failures = []Failure{{Kind: Timeout, Message: timeoutMessage(end.timedOut)}}
-	case end.Code != 0:
-		if end.Code == 126 || end.Code == 127 {
-			result.Usage = s.lastLines()
-		}
-		// The first line, which groups the failures, holds only what is stable.
-		head := strings.TrimSuffix(end.Status+": "+firstFailure, ": ")
-		result.Failures = []Failure{{Kind: BadExit, Message: clip(head + "\n" + noServer + s.lastLines())}}
-	}
-	return result, nil
 }

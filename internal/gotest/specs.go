@@ -17,16 +17,17 @@ type specs struct {
 	running  []Test // begun and never ended
 	doubt    string
 	reported bool
+	dry      bool // the specs were only listed
 }
 
 // specEvent is a line that a reporter writes.
 type specEvent struct {
 	Event, Node, State, Name, Declared, Message, Panic, Location, Stack string
-	Retried                                                             bool
+	Retried, Dry                                                        bool
 	At                                                                  int64
 }
 
-func (e specEvent) skipped() bool { return e.State == "skipped" || e.State == "pending" }
+func (e specEvent) skipped() bool { return e.State == "skipped" || e.State == "pending" || e.Dry }
 
 // readSpecs takes the suite's final list if it is whole, and else the specs
 // as they were reported one by one.
@@ -40,6 +41,7 @@ func readSpecs(r io.Reader, m *Module) specs {
 		if json.Unmarshal(lines.Bytes(), &e) != nil {
 			continue // The last line of a killed process may be cut.
 		}
+		all.dry = all.dry || e.Dry
 		test := Test{Name: e.Name, Declared: m.rel(e.Declared)}
 		switch e.Event {
 		case "begin":

@@ -3,6 +3,7 @@ package gotest
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -39,7 +40,7 @@ type stream struct {
 }
 
 func newStream(m *Module) *stream {
-	return &stream{tests: goTests{module: m, open: map[string]*goTest{}}}
+	return &stream{tests: goTests{module: m, open: map[string]*goTest{}, doubled: map[string]*goTest{}}}
 }
 
 // Write splits at newlines and before markers, since the testing package doesn't
@@ -82,7 +83,14 @@ func (s *stream) line(line []byte) {
 		}
 		return
 	}
-	s.tests.output(line)
+	// The mark of an error may follow output that has no newline.
+	before, after, isError := bytes.Cut(line, []byte{errorBegins})
+	if isError {
+		s.tests.output(after, true)
+		line = slices.Concat(before, after)
+	} else {
+		s.tests.output(line, false)
+	}
 	if s.suiteHost == "" && s.tests.current != nil && bytes.HasPrefix(line, []byte("Running Suite: ")) {
 		s.suiteHost = s.tests.current.name
 	}
@@ -93,7 +101,9 @@ func (s *stream) line(line []byte) {
 	s.watchCrash(line)
 	s.watchRace(line)
 	if s.portBusy == "" && bytes.Contains(line, []byte("address already in use")) {
-		if s.portBusy, s.beforePort = clip(string(line)), len(s.tests.failures); s.tests.timeline != nil {
+		s.portBusy = clip(string(line))
+		s.beforePort = len(s.tests.failures)
+		if s.tests.timeline != nil {
 			s.tests.timeline.notePortBusy(s.portBusy, s.beforePort)
 		}
 	}

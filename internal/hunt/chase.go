@@ -42,10 +42,8 @@ type Chase struct {
 // Run chases, and writes report.json. Errors are as for stress.Run.
 func (c Chase) Run(ctx context.Context) (*stress.Report, error) {
 	c.Log = cmp.Or(c.Log, io.Discard)
-	if c.Out != "" {
-		if err := outdir.Check(c.Out); err != nil {
-			return nil, err
-		}
+	if err := outdir.Retire(c.Out, c.Dir); err != nil {
+		return nil, err
 	}
 	launcher, err := newLauncher(ctx, c.Config.Config)
 	if err != nil {

@@ -11,10 +11,18 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// control runs the first controls, and begins the report. It runs them again, with all tests,
-// if those that have changed turn out to lean on others.
+// control runs the first controls, and begins the report. It runs them again if they turn out
+// to disturb each other, and with all tests if those that have changed turn out to lean on others.
 func (h *hunter) control(ctx context.Context, launcher *trial.Launcher, packages []*gotest.Package) (err error) {
 	h.report, err = h.runControls(ctx, launcher)
+	if h.apart != "" && err == nil {
+		h.listing.Notes = append(h.listing.Notes, h.apart)
+		h.finished = controls * len(h.searches)
+		if _, err := h.choose(ctx, packages, h.state.Whole); err != nil {
+			return err
+		}
+		h.report, err = h.runControls(ctx, launcher)
+	}
 	if leaning := h.leaning(); ctx.Err() == nil && h.report != nil && !errors.Is(err, errBudget) && len(leaning) > 0 {
 		fmt.Fprintf(h.config.Log, "the chosen tests of %s don't pass by themselves, so its other tests run too\n", listed(leaning))
 		h.state.Whole = leaning
@@ -26,6 +34,8 @@ func (h *hunter) control(ctx context.Context, launcher *trial.Launcher, packages
 	}
 	if h.report != nil {
 		h.report.Campaign.Packages = h.config.Packages
+		h.report.Gaps = append(h.report.Gaps, h.listing.Gaps...)
+		h.report.Notes = append(h.report.Notes, h.listing.Notes...)
 		h.report.Hunt = h.newHunt(h.report.Seconds)
 	}
 	return err
@@ -51,12 +61,14 @@ func (h *hunter) runControls(ctx context.Context, launcher *trial.Launcher) (*st
 			h.config.Progress(p)
 		}
 	}
-	r, err := stress.Run(trial.WithControls(ctx, &trial.Controls{
+	asked := &trial.Controls{
 		Launcher: launcher,
 		Begun:    h.begun,
 		Flags:    func(suite *trial.Suite) []string { return h.searchOf(suite).scope.Flags },
 		Finished: func(a *trial.Attempt) error { return h.searchOf(a.Suite).addControl(a) },
-	}), c)
+	}
+	r, err := stress.Run(trial.WithControls(ctx, asked), c)
+	h.apart = asked.Apart
 	if err != nil && errors.Is(context.Cause(ctx), errBudget) {
 		return r, errBudget
 	}

@@ -124,13 +124,18 @@ func buildOptions(c stress.Config) gotest.Options {
 }
 
 func newLauncher(ctx context.Context, c stress.Config) (*trial.Launcher, error) {
-	return trial.New(ctx, trial.Options{Options: buildOptions(c), Env: c.Env, UseCluster: c.UseCluster, Parallel: c.Parallel, Log: c.Log})
+	return trial.New(ctx, trial.Options{Options: buildOptions(c), Env: c.Env, UseCluster: c.UseCluster, Parallel: c.Parallel, Log: c.Log, Output: c.Output})
 }
 
 // Run hunts, and writes report.json. Errors are as for stress.Run.
 func Run(ctx context.Context, c Config) (*stress.Report, error) {
 	if c.Log == nil {
 		c.Log = io.Discard
+	}
+	if c.resumed == nil {
+		if err := outdir.Retire(c.Out, c.Dir); err != nil {
+			return nil, err
+		}
 	}
 	launcher, err := newLauncher(ctx, c.Config)
 	if err != nil {
@@ -229,6 +234,16 @@ func (c Config) begin(ctx context.Context) (h *hunter, packages []*gotest.Packag
 	if err != nil {
 		return nil, nil, err
 	}
+	h.listing = listing
+	var unfit []string
+	for _, p := range listing.Packages {
+		if !instrument.Fits(p) {
+			unfit = append(unfit, p.ImportPath)
+		}
+	}
+	if len(unfit) > 0 {
+		listing.Notes = append(listing.Notes, "not hunted, as their tests don't use client-go: "+strings.Join(unfit, ", "))
+	}
 	h.state.Chosen, err = h.choose(ctx, packages, h.state.Whole)
 	h.tell(h.state.Chosen)
 	return h, packages, err
@@ -251,6 +266,7 @@ func (h *hunter) newHunt(seconds float64) *stress.Hunt {
 func (h *hunter) nothingToHunt() (*stress.Report, error) {
 	r := emptyReport(h.config.Campaign, h.newHunt(0))
 	r.Notes = append(r.Notes, "no test, and nothing that the tests depend on, has changed since "+h.config.Since)
+	r.Gaps = append(r.Gaps, h.listing.Gaps...)
 	release, err := h.config.claim(r)
 	if err != nil {
 		return nil, err

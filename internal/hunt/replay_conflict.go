@@ -55,6 +55,9 @@ func (p *player) replayConflict(ctx context.Context) (Result, string, error) {
 			kept++
 			continue
 		}
+		if o == nil && len(attempts) > 0 {
+			doubt = fmt.Sprintf("%s got its conflict, and %q was then skipped or cut off", site, test)
+		}
 		if o == nil || len(attempts) == 0 {
 			continue
 		}

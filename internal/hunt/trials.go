@@ -14,6 +14,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/changed"
 	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 	"github.com/flakekit/flakekit/internal/outdir"
 	"github.com/flakekit/flakekit/internal/trace"
@@ -28,6 +29,9 @@ const (
 
 // hunter is the launcher's driver for a hunt's trials.
 type hunter struct {
+	// listing is what the patterns match. apart says why the last controls disturbed each other, if they did.
+	listing  *gotest.Listing
+	apart    string
 	config   Config
 	budget   budget
 	searches []*search

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -65,19 +64,14 @@ func Fitting(packages []*gotest.Package, patterns []string) ([]*gotest.Package, 
 
 // Build compiles p's tests with the engine. notes tell of the hooks that could not be placed.
 func Build(ctx context.Context, b gotest.Builder, p *gotest.Package) (binary *gotest.Binary, notes []string, err error) {
-	env := exec.CommandContext(ctx, "go", "env", "GOFLAGS")
-	env.Dir = b.Dir
-	goflags, err := env.Output()
-	if err != nil {
-		return nil, nil, fmt.Errorf("go env: %w", err)
-	}
-	if strings.Contains(string(goflags), "-toolexec") || strings.Contains(string(goflags), "-coverpkg") {
+	goflags := b.Toolchain.GOFLAGS
+	if strings.Contains(goflags, "-toolexec") || strings.Contains(goflags, "-coverpkg") {
 		return nil, nil, errors.New("can't place the hook: take -toolexec and -coverpkg out of GOFLAGS")
 	}
 	wanted := slices.DeleteFunc(slices.Clone(hooks), func(h hook) bool { return !p.Imports(h.pkg) })
 	for {
 		var misfit int
-		binary, misfit, err = buildWith(ctx, b, p, wanted, string(goflags))
+		binary, misfit, err = buildWith(ctx, b, p, wanted, goflags)
 		if misfit < 0 {
 			return binary, notes, err
 		}

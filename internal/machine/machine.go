@@ -24,6 +24,7 @@ type Meter struct {
 	at          time.Time
 	idle, total float64
 	used        time.Duration
+	available   uint64
 }
 
 // Reading is the state of the machine since the reading before.
@@ -81,6 +82,11 @@ func (m *Meter) Read() Reading {
 			total += t.Idle + t.Iowait + t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal
 		}
 	}
+	// On macOS, gopsutil before v4.26.7 now and then returns zeroes. Requiring that release would
+	// force a newer x/sys on testkit's users, so the figures from before stand in.
+	if total == 0 {
+		idle, total = m.idle, m.total
+	}
 	if total > m.total {
 		r.Busy = 1 - (idle-m.idle)/(total-m.total)
 		if m.cpus == nil { // Without affinity, all load counts against the limit.
@@ -94,8 +100,9 @@ func (m *Meter) Read() Reading {
 	r.Busy = min(r.Busy, 1)
 	m.at, m.idle, m.total, m.used = now, idle, total, used
 
-	if vm, err := mem.VirtualMemory(); err == nil {
-		r.Free = min(vm.Available, m.cgroup.memoryLeft())
+	if vm, err := mem.VirtualMemory(); err == nil && vm.Available > 0 {
+		m.available = vm.Available
 	}
+	r.Free = min(m.available, m.cgroup.memoryLeft())
 	return r
 }

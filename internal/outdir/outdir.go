@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -34,6 +35,9 @@ const (
 	// claim marks a folder as flakekit's, and is locked while it is written.
 	claim = ".flakekit.lock"
 	stamp = "20060102-150405"
+
+	defaultRoot = ".flakekit"
+	latest      = "latest"
 )
 
 var contents = []string{JSON, HTML, JUnit, Summary, Journal, Trials, State, Runs}
@@ -85,6 +89,39 @@ func Claim(dir string) (release func(), err error) {
 	return release, nil
 }
 
+// Retire is called before work that may fail, so that no earlier report passes for its result.
+// It sets aside the one in dir, or, if dir is "", unlinks the latest below parent/.flakekit.
+func Retire(dir, parent string) error {
+	if dir == "" {
+		unlinkLatest(filepath.Join(parent, defaultRoot))
+		return nil
+	}
+	if !exists(filepath.Join(dir, claim)) {
+		return Check(dir)
+	}
+	release, err := Claim(dir)
+	if err == nil {
+		release()
+	}
+	return err
+}
+
+// unlinkLatest leaves alone a real file of that name, which isn't ours.
+func unlinkLatest(root string) {
+	if _, err := os.Readlink(filepath.Join(root, latest)); err == nil {
+		_ = os.Remove(filepath.Join(root, latest))
+	}
+}
+
+// Of returns the report folder that a path names: the folder, or one of the files at its top.
+func Of(path string) string {
+	info, err := os.Stat(path)
+	if slices.Contains(contents, filepath.Base(path)) && filepath.Base(path) != Runs && (err != nil || !info.IsDir()) {
+		return filepath.Dir(path)
+	}
+	return path
+}
+
 // Lock keeps other processes out of a folder that has been claimed.
 func Lock(dir string) (release func(), err error) {
 	lock := flock.New(filepath.Join(dir, claim), flock.SetPermissions(0o644))
@@ -99,7 +136,7 @@ func Lock(dir string) (release func(), err error) {
 // Default makes a folder below parent/.flakekit, which git ignores, and points
 // .flakekit/latest at it.
 func Default(parent string) (string, error) {
-	root := filepath.Join(parent, ".flakekit")
+	root := filepath.Join(parent, defaultRoot)
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return "", fmt.Errorf("%w; name a folder for the report with --out", err)
 	}
@@ -112,12 +149,8 @@ func Default(parent string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// The link is a convenience, and a real file of that name isn't ours.
-	latest := filepath.Join(root, "latest")
-	if _, err := os.Readlink(latest); err == nil {
-		_ = os.Remove(latest)
-	}
-	_ = os.Symlink(filepath.Base(dir), latest)
+	unlinkLatest(root)
+	_ = os.Symlink(filepath.Base(dir), filepath.Join(root, latest)) // It is only a convenience.
 	return dir, nil
 }
 

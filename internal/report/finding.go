@@ -6,8 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"al.essio.dev/pkg/shellescape"
-
+	"github.com/flakekit/flakekit/internal/shell"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -50,7 +49,7 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 	}
 	add("fix", f.Fix)
 	if f.Diagnosis != nil && f.Diagnosis.Cause.Patchable() {
-		add("patch", shellescape.QuoteCommand([]string{"flakekit", "fix", r.Dir, f.ID}))
+		add("patch", shell.Command("flakekit", "fix", r.Dir, f.ID))
 	}
 	add("replay", replayCommand(r, f))
 	if r.Hunt != nil && r.Hunt.Baseline != "" {

@@ -93,7 +93,7 @@ var (
 // Annotations writes workflow commands that mark the lines that failed.
 func Annotations(w io.Writer, r *stress.Report) {
 	for _, f := range first(r.Findings, annotations) {
-		annotate(w, r, lineToChange(f), findingLabel(f), findingText(r, f))
+		annotate(w, moduleDir(r, f.Package), lineToChange(f), findingLabel(f), findingText(r, f))
 	}
 	written := len(r.Findings)
 	for _, g := range r.Groups {
@@ -103,7 +103,7 @@ func Annotations(w io.Writer, r *stress.Report) {
 		written++
 		title := fmt.Sprintf("%s: %v", status(groupRate(g)), groupRate(g))
 		lines := slices.Concat(first(g.Tests, 3), firstLines(g.Message, terminalMessage))
-		annotate(w, r, g.Location, title, strings.Join(append(lines, "rerun: "+g.Rerun), "\n"))
+		annotate(w, moduleDir(r, g.Package), g.Location, title, strings.Join(append(lines, "rerun: "+g.Rerun), "\n"))
 	}
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(w, "::warning title=flakekit::%s\n", escapeData.Replace(Plain(gap)))
@@ -117,10 +117,17 @@ func lineToChange(f stress.Finding) string {
 	return f.Site
 }
 
-func annotate(w io.Writer, r *stress.Report, location, title, message string) {
+func moduleDir(r *stress.Report, pkg string) string {
+	if dir, other := r.ModuleDirs[pkg]; other {
+		return dir
+	}
+	return r.ModuleDir
+}
+
+func annotate(w io.Writer, moduleDir, location, title, message string) {
 	place := ""
 	if file, line := gotest.SplitLocation(location); line > 0 && filepath.IsLocal(file) {
-		place = fmt.Sprintf("file=%s,line=%d,", escapeProperty.Replace(Plain(path.Join(r.ModuleDir, file))), line)
+		place = fmt.Sprintf("file=%s,line=%d,", escapeProperty.Replace(Plain(path.Join(moduleDir, file))), line)
 	}
 	fmt.Fprintf(w, "::error %stitle=%s::%s\n", place, escapeProperty.Replace(Plain(title)), escapeData.Replace(Plain(message)))
 }

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"al.essio.dev/pkg/shellescape"
-
+	"github.com/flakekit/flakekit/internal/shell"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -161,7 +160,7 @@ func ownFailures(h *stress.Hunt) []stress.Unconfirmed {
 }
 
 func replayCommand(r *stress.Report, f stress.Finding) string {
-	return shellescape.QuoteCommand([]string{"flakekit", "replay", r.Dir, f.ID})
+	return shell.Command("flakekit", "replay", r.Dir, f.ID)
 }
 
 func huntHeadline(r *stress.Report) string {

@@ -9,8 +9,8 @@ import (
 	"unicode"
 )
 
-// decoration is colour, and the mark on the testing package's own lines.
-var decoration = regexp.MustCompile("\x1b\\[[0-9;]*m|\x16")
+// decoration is colour, and the testing package's marks on its own lines and on errors.
+var decoration = regexp.MustCompile("\x1b\\[[0-9;]*m|[\x16\x0f]")
 
 // Plain makes text safe for a terminal and for a CI log: it can neither move the
 // cursor nor be read as a workflow command. Newlines and tabs stay.

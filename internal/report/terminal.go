@@ -183,7 +183,7 @@ func (t Terminal) Comparison(c stress.Comparison) {
 		t.field("    ", "but", "it still fails")
 	case c.Verdict != stress.VerdictCantTell || len(c.Doubts) > 0:
 	case c.MoreBefore+c.MoreAfter > 0:
-		t.field("    ", "next", fmt.Sprintf("at these rates it takes about %d more runs before and %d more after (%d and %d in all)",
+		t.field("    ", "next", fmt.Sprintf("at these rates it takes about %d more runs before and %d more after (%d and %d in all) for an 80%% chance of a verdict",
 			c.MoreBefore, c.MoreAfter, c.Before.Runs+c.MoreBefore, c.After.Runs+c.MoreAfter))
 	case c.Before.Failures+c.After.Failures == 0:
 		t.field("    ", "next", "neither failed, so no number of runs at these rates would tell; first make it fail, with more runs or with --load")

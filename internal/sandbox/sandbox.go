@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -85,6 +86,7 @@ func (s *Sandbox) Getenv(name string) string {
 // Room is what one run has to itself.
 type Room struct {
 	Scratch string
+	tmp     string
 	Env     []string
 	Log     *outdir.Log
 }
@@ -94,13 +96,15 @@ func (s *Sandbox) Enter(folder string) (r Room, err error) {
 	if folder, err = filepath.Abs(folder); err != nil {
 		return r, err
 	}
-	// Names stay short: a socket's path below TMPDIR is limited to about 100 bytes.
 	if r.Scratch, err = os.MkdirTemp(s.Work, ""); err != nil {
 		return r, err
 	}
-	tmp, kubeconfig := filepath.Join(r.Scratch, "tmp"), filepath.Join(r.Scratch, "kubeconfig")
-	r.Env = slices.Concat(s.base, []string{"TMPDIR=" + tmp})
-	err = errors.Join(os.MkdirAll(folder, 0o755), os.Mkdir(tmp, 0o700))
+	if r.tmp, err = shortFolder(filepath.Dir(s.Work)); err != nil {
+		return r, err
+	}
+	kubeconfig := filepath.Join(r.Scratch, "kubeconfig")
+	r.Env = slices.Concat(s.base, []string{"TMPDIR=" + r.tmp})
+	err = os.MkdirAll(folder, 0o755)
 	if !s.useCluster {
 		r.Env = append(r.Env, "KUBECONFIG="+kubeconfig)
 		err = errors.Join(err, os.WriteFile(kubeconfig, nil, 0o600))
@@ -111,11 +115,28 @@ func (s *Sandbox) Enter(folder string) (r Room, err error) {
 	if err == nil {
 		r.Log, err = outdir.NewLog(filepath.Join(folder, outdir.LogName))
 	}
+	if err != nil {
+		_ = Remove(r.tmp)
+	}
 	return r, err
 }
 
-// Leave finishes the log, and removes the scratch folder.
+// shortFolder makes a folder with a name of five letters, since the whole path of a socket below
+// it may have only about 100.
+func shortFolder(parent string) (dir string, err error) {
+	for range 1000 {
+		dir = filepath.Join(parent, "fk"+strings.ToLower(rand.Text()[:3]))
+		err = os.Mkdir(dir, 0o700)
+		if !errors.Is(err, fs.ErrExist) {
+			break
+		}
+	}
+	return dir, err
+}
+
+// Leave finishes the log, and removes the run's temporary folders.
 func (r Room) Leave() error {
+	defer Remove(r.tmp)
 	defer Remove(r.Scratch)
 	return r.Log.Close()
 }

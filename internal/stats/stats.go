@@ -49,19 +49,10 @@ func logChoose(n, k int) float64 {
 	return logFactorial(n) - logFactorial(k) - logFactorial(n-k)
 }
 
-// MoreRuns returns about how many runs to add to each side for p to fall below
-// alpha, if both keep the rates seen so far. The smaller side is filled up first.
-// ok is false if limit runs a side would not do.
-func MoreRuns(k1, n1, k2, n2 int, alpha float64, limit int) (more1, more2 int, ok bool) {
-	if k1*n2 == k2*n1 {
-		return 0, 0, false
+// AllAmong returns the chance that k runs, drawn from n at random, all lie among a given m of them.
+func AllAmong(k, m, n int) float64 {
+	if k > m || m > n {
+		return 0
 	}
-	for size := min(n1, n2) + 1; size <= limit; size += max(1, size/50) {
-		m1, m2 := max(n1, size), max(n2, size)
-		scaled := func(k, n, m int) int { return int(math.Round(float64(k) * float64(m) / float64(n))) }
-		if Fisher(scaled(k1, n1, m1), m1, scaled(k2, n2, m2), m2) < alpha {
-			return m1 - n1, m2 - n2, true
-		}
-	}
-	return 0, 0, false
+	return math.Exp(logChoose(m, k) - logChoose(n, k))
 }

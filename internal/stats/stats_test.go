@@ -41,15 +41,29 @@ func TestFisherAgreesWithExactArithmetic(t *testing.T) {
 	}
 }
 
-func TestMoreRuns(t *testing.T) {
-	more1, more2, ok := MoreRuns(14, 100, 0, 10, 0.05, 1e6)
-	if !ok || more1 != 0 || Fisher(14, 100, 0, 10+more2) >= 0.05 || Fisher(14, 100, 0, 9+more2) < 0.05 {
-		t.Errorf("got %d, %d, %v", more1, more2, ok)
+func TestMoreRunsGiveAVerdictFourTimesInFive(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func(k, n, runs int) (failures int) {
+		for range runs {
+			if random.IntN(n) < k {
+				failures++
+			}
+		}
+		return failures
 	}
-	if more1, more2, ok = MoreRuns(2, 20, 0, 20, 0.05, 1e6); !ok || more1 != more2 || more1 < 30 || more1 > 45 {
-		t.Errorf("got %d, %d, %v", more1, more2, ok)
+	for _, c := range [][4]int{{3, 40, 0, 40}, {14, 100, 0, 10}, {10, 20, 7, 20}, {40, 40, 37, 40}} {
+		more1, more2, ok := MoreRuns(c[0], c[1], c[2], c[3], 1e6)
+		n1, n2, verdicts := c[1]+more1, c[3]+more2, 0
+		for range 1000 {
+			if Fisher(draw(c[0], c[1], n1), n1, draw(c[2], c[3], n2), n2) < Significance {
+				verdicts++
+			}
+		}
+		if !ok || verdicts < 770 || verdicts > 880 {
+			t.Errorf("%v: %d and %d runs give %d verdicts in 1000", c, n1, n2, verdicts)
+		}
 	}
-	if _, _, ok := MoreRuns(1, 10, 10, 100, 0.05, 1e6); ok {
+	if _, _, ok := MoreRuns(1, 10, 10, 100, 1e6); ok {
 		t.Error("equal rates can be told apart")
 	}
 }

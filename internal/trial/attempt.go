@@ -49,6 +49,8 @@ type Attempt struct {
 	// Stopped, it has only the failures until then.
 	Result  gotest.Result
 	Stopped bool
+	// Company says that another attempt ran beside it.
+	Company bool
 	Trouble *gotest.Trouble
 	// Void says that the trouble left no result, and Lost that the run won't be made again.
 	Void, Lost bool
@@ -59,7 +61,6 @@ type Attempt struct {
 	try     int
 	spoiled int     // earlier tries that count towards maxTries
 	sharing sharing // its suite's, when it began
-	company bool    // another attempt ran beside it
 	expired bool
 	expire  chan struct{}
 	stop    context.CancelFunc
@@ -105,6 +106,14 @@ func (l *Launcher) execute(ctx context.Context, a *Attempt, out string) (result 
 	}
 	if a.Echo != nil {
 		run.Log = io.MultiWriter(room.Log, a.Echo)
+	}
+	if l.options.Output != nil {
+		lines := &labelled{w: l.options.Output}
+		if l.options.Parallel != 1 {
+			lines.label = "[" + a.Name + "] "
+		}
+		defer lines.flush()
+		run.Log = io.MultiWriter(run.Log, lines)
 	}
 	if a.Suite.Probed {
 		plan := a.Plan

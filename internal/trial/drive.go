@@ -80,7 +80,7 @@ func (l *Launcher) start(ctx context.Context, a *Attempt, out string, finished c
 	a.Began = time.Now()
 	a.expire = make(chan struct{})
 	for _, other := range l.running {
-		a.company, other.company = true, true
+		a.Company, other.Company = true, true
 	}
 	l.running = append(l.running, a)
 	go func() {

@@ -5,8 +5,10 @@ package trial
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/assets"
@@ -24,18 +26,20 @@ type Options struct {
 	Env                   []string
 	UseCluster            bool
 	Procs, CPUs, Parallel int
-	Log                   io.Writer
+	Log, Output           io.Writer
 }
 
 // Launcher is used from one goroutine.
 type Launcher struct {
-	options  Options
-	box      *sandbox.Sandbox
-	family   *proc.Family
-	meter    *machine.Meter
-	governor *pace.Governor // nil until the first run
-	servers  bool
-	suites   map[suiteKey]*Suite
+	options   Options
+	toolchain gotest.Toolchain
+	box       *sandbox.Sandbox
+	family    *proc.Family
+	meter     *machine.Meter
+	governor  *pace.Governor // nil until the first run
+	servers   bool           // some suite starts a control plane
+	provided  bool           // and flakekit has chosen its programs
+	suites    map[suiteKey]*Suite
 
 	running []*Attempt
 	redo    []*Attempt // spoiled by trouble
@@ -66,9 +70,10 @@ type Suite struct {
 	runner     gotest.Runner
 	results    int
 	sharing    sharing
-	ports      []int // that it found taken
-	portNoise  bool  // it complains of a taken port even when it passes
-	trustedLog bool  // a run was put down to such a complaint
+	ports      []int        // that it has found taken
+	written    map[int]bool // whether its source has the number of such a port
+	portNoise  bool         // it complains of a taken port even when it passes
+	trustedLog bool         // a run was put down to such a complaint
 }
 
 // New returns a launcher, which must be closed.
@@ -77,7 +82,12 @@ func New(ctx context.Context, o Options) (*Launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Launcher{options: o, box: box, family: proc.FamilyOf(ctx), meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}}, nil
+	// Without a go command, only --exec can work, and listing packages says so.
+	toolchain, _ := gotest.ToolchainOf(ctx, o.Dir)
+	if err := box.HideKubeconfig(toolchain); err != nil {
+		return nil, errors.Join(fmt.Errorf("hiding ~/.kube/config from the tests: %w", err), box.Close())
+	}
+	return &Launcher{options: o, toolchain: toolchain, box: box, family: proc.FamilyOf(ctx), meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}}, nil
 }
 
 // Close removes the binaries and whatever the runs left.
@@ -101,15 +111,12 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 	if s := l.suites[key]; s != nil {
 		return s, nil
 	}
-	if p.Envtest && !l.servers {
-		l.servers = true
-		if err := l.box.ProvideServers(ctx, p.Dir, l.options.Log); err != nil {
-			return nil, err
-		}
+	if err := l.provideServers(ctx, p); err != nil {
+		return nil, err
 	}
 	fmt.Fprintf(l.options.Log, "building %s\n", p.ImportPath)
-	builder := gotest.Builder{Options: l.options.Options, Family: l.family, Work: l.box.Work, Procs: l.options.Procs}
-	s := &Suite{Name: p.ImportPath, Package: p, Probed: probed}
+	builder := gotest.Builder{Options: l.options.Options, Toolchain: l.toolchain, Family: l.family, Work: l.box.Work, Procs: l.options.Procs}
+	s := &Suite{Name: p.ImportPath, Package: p, Probed: probed, written: map[int]bool{}}
 	var err error
 	if probed {
 		s.runner, s.Notes, err = instrument.Build(ctx, builder, p)
@@ -123,13 +130,36 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 	return s, nil
 }
 
-// Command returns the suite for a shell command. There is no knowing whether it needs
-// servers, so it is offered those that are there, and none is installed.
-func (l *Launcher) Command(ctx context.Context, line string) *Suite {
-	if set, err := assets.FindInstalled(ctx, l.options.Dir); err == nil {
+// downloads matches the field by which a suite has envtest fetch servers, and ignore all others.
+var downloads = regexp.MustCompile(`DownloadBinaryAssets\s*[:=]\s*true`)
+
+func (l *Launcher) provideServers(ctx context.Context, p *gotest.Package) error {
+	switch {
+	case !p.Envtest:
+		return nil
+	case p.Mentions(downloads):
+		fmt.Fprintf(l.options.Log, "%s sets DownloadBinaryAssets, so envtest fetches its own kube-apiserver and etcd\n", p.ImportPath)
+		l.servers = true
+		l.offerServers(ctx, p.Dir)
+		return nil
+	case l.provided:
+		return nil
+	}
+	l.servers, l.provided = true, true
+	return l.box.ProvideServers(ctx, p.Dir, l.options.Log)
+}
+
+// offerServers gives runs the servers that are there, if any, and installs none.
+func (l *Launcher) offerServers(ctx context.Context, dir string) {
+	if set, err := assets.FindInstalled(ctx, dir); err == nil {
 		l.box.Set(assets.EnvDir, set.Dir)
 	}
-	return &Suite{Name: line, runner: gotest.Shell{Line: line, Dir: l.options.Dir}}
+}
+
+// Command returns the suite for a shell command. There is no knowing whether it needs servers.
+func (l *Launcher) Command(ctx context.Context, line string) *Suite {
+	l.offerServers(ctx, l.options.Dir)
+	return &Suite{Name: line, written: map[int]bool{}, runner: gotest.Shell{Line: line, Dir: l.options.Dir, Toolchain: l.toolchain}}
 }
 
 // StartLoad starts busy loops, on the processors that the runs have.
@@ -161,6 +191,8 @@ type Controls struct {
 	Flags func(*Suite) []string
 	// Finished takes each control that has a result.
 	Finished func(*Attempt) error
+	// Apart is set by stress.Run, to why the runs of some suite must go one at a time from now on.
+	Apart string
 }
 
 type controlsKey struct{}

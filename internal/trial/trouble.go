@@ -2,6 +2,7 @@ package trial
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/flakekit/flakekit/internal/gotest"
@@ -41,12 +42,45 @@ func (l *Launcher) endDoomed() {
 		sofar := a.Timeline.SoFar()
 		// Only trouble with the first failure spoils the whole run.
 		sofar.Failures = sofar.Failures[:min(len(sofar.Failures), 1)]
-		if trouble, ok := sofar.Trouble(a.company, !a.Suite.portNoise); ok && trouble.Cause == gotest.CausePort {
+		if trouble, ok := sofar.Trouble(a.Company, !a.Suite.portNoise); ok && trouble.Cause == gotest.CausePort && l.isOurs(a, trouble) {
 			a.Trouble = &trouble
 			a.Expire()
 		}
 	}
 }
+
+// isOurs reports whether the way of running can have caused what looks like trouble. A test that
+// finds taken a port which the system gave it has collided with itself, and that is a real failure.
+// But envtest only suggests a port, which another run can take before the suite's set-up binds it.
+func (l *Launcher) isOurs(a *Attempt, t gotest.Trouble) bool {
+	if t.Cause != gotest.CausePort || l.isFixed(a.Suite, t.Port) {
+		return true
+	}
+	anyPassed := slices.ContainsFunc(a.Timeline.Events(), func(e gotest.Event) bool { return !e.Begins && !e.Failed && !e.Skipped })
+	return a.Suite.Package != nil && a.Suite.Package.Envtest && (t.FromLog || !anyPassed)
+}
+
+// isFixed reports whether every run of a suite wants that port.
+func (l *Launcher) isFixed(s *Suite, port int) bool {
+	if port < firstEphemeralPort || slices.Contains(s.ports, port) {
+		return true
+	}
+	written, known := s.written[port]
+	if known {
+		return written
+	}
+	number := regexp.MustCompile(fmt.Sprintf(`\b%d\b`, port))
+	if s.Package != nil {
+		written = s.Package.Mentions(number)
+	} else {
+		written = gotest.AnyMentions(l.options.Dir, number)
+	}
+	s.written[port] = written
+	return written
+}
+
+// KeepApart lets no run overlap with one of the suite's from now on.
+func (s *Suite) KeepApart() { s.sharing = withNone }
 
 // judgeTrouble looks for harness trouble in a finished attempt, and has a spoiled run made again.
 func (l *Launcher) judgeTrouble(a *Attempt) {
@@ -56,8 +90,11 @@ func (l *Launcher) judgeTrouble(a *Attempt) {
 		s.trustedLog = false
 		a.Gap = "a failed run of " + s.Name + " was put down to a taken port, but passing runs log that too: see its log under harness trouble"
 	}
-	if trouble, ok := a.Result.Trouble(a.company, !s.portNoise); ok && a.Trouble == nil {
+	trouble, suspected := a.Result.Trouble(a.Company, !s.portNoise)
+	if suspected && a.Trouble == nil && l.isOurs(a, trouble) {
 		a.Trouble = &trouble
+	} else if suspected && a.Trouble == nil {
+		s.ports = append(s.ports, trouble.Port)
 	}
 	if a.Trouble == nil {
 		return
@@ -94,7 +131,7 @@ func (l *Launcher) avoid(a *Attempt) (ourDoing bool) {
 	case trouble.Cause == gotest.CauseControlPlane:
 		l.governor.BackOff(len(l.running))
 		return false
-	case trouble.Port >= firstEphemeralPort && !slices.Contains(s.ports, trouble.Port) && a.try == 1:
+	case trouble.Cause == gotest.CausePort && !l.isFixed(s, trouble.Port) && a.try == 1:
 		s.ports = append(s.ports, trouble.Port)
 		return false
 	case s.sharing == withAny:

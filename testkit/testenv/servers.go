@@ -14,7 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/flakekit/flakekit/internal/assets"
 )
 
 // servers is what Start adds around envtest's two processes.
@@ -66,10 +69,9 @@ func prepareServers(ctx context.Context, env *envtest.Environment, timeout time.
 		return nil, errors.Join(err, s.cleanUp())
 	}
 
-	// With a watch open, kube-apiserver would take envtest's whole 20 s to stop.
 	const grace = "shutdown-watch-termination-grace-period"
 	if api.Configure().Get(grace).Get(nil) == nil {
-		api.Configure().Set(grace, "1s")
+		api.Configure().SetRaw(grace, watchGrace{api})
 	}
 	if os.Getenv("KUBEBUILDER_CONTROLPLANE_START_TIMEOUT") == "" {
 		env.ControlPlaneStartTimeout = cmp.Or(env.ControlPlaneStartTimeout, timeout)
@@ -83,6 +85,21 @@ func prepareServers(ctx context.Context, env *envtest.Environment, timeout time.
 	}
 	api.Err, etcd.Err = s.apiLog.beside(cmp.Or(api.Err, attached)), s.etcdLog.beside(cmp.Or(etcd.Err, attached))
 	return s, nil
+}
+
+// watchGrace is the value of the flag without which kube-apiserver, with a watch open, takes envtest's
+// whole 20 s to stop. It is worked out at the start, when envtest has chosen the program.
+type watchGrace struct{ api *envtest.APIServer }
+
+func (g watchGrace) Append(...string) envtest.Arg { return g }
+
+// Get leaves the flag out for a server before 1.27, which would refuse to start.
+func (g watchGrace) Get([]string) []string {
+	text, _ := assets.VersionOf(context.Background(), g.api.Path)
+	if v, err := version.ParseGeneric(text); err == nil && v.LessThan(version.MajorMinor(1, 27)) {
+		return nil
+	}
+	return []string{"1s"}
 }
 
 func (s *servers) cleanUp() error {

@@ -148,5 +148,6 @@ func findServers(ctx context.Context, env *envtest.Environment) error {
 	}
 	api.Path = cmp.Or(api.Path, filepath.Join(set.Dir, "kube-apiserver"))
 	etcd.Path = cmp.Or(etcd.Path, filepath.Join(set.Dir, "etcd"))
+	env.ControlPlane.KubectlPath = cmp.Or(env.ControlPlane.KubectlPath, os.Getenv("TEST_ASSET_KUBECTL"), set.Kubectl())
 	return nil
 }
