@@ -188,3 +188,16 @@ func TestAFailureBeforeATakenPortIsReal(t *testing.T) {
 		}
 	}
 }
+
+func TestAGoTestWhoseOutputIsReadLateStillComesBeforeTheSuite(t *testing.T) {
+	s := newStream(&Module{})
+	s.tests.timeline = &Timeline{events: []Event{{At: time.Now().Add(-time.Second), Test: Test{"a spec", "a_test.go:1"}}}}
+	_, _ = s.Write(marked("^=== RUN   TestA\n^--- PASS: TestA (0s)\n^=== RUN   TestSuite\nRunning Suite: a\n^--- PASS: TestSuite (0s)\n"))
+	var order []string
+	for _, e := range s.tests.timeline.Events() {
+		order = append(order, e.Test.Name)
+	}
+	if !slices.Equal(order, []string{"TestA", "a spec", "TestSuite"}) {
+		t.Errorf("the order is %q", order)
+	}
+}

@@ -93,6 +93,9 @@ func (s *stream) line(line []byte) {
 	}
 	if s.suiteHost == "" && s.tests.current != nil && bytes.HasPrefix(line, []byte("Running Suite: ")) {
 		s.suiteHost = s.tests.current.name
+		if s.tests.timeline != nil {
+			s.tests.timeline.noteSuite()
+		}
 	}
 	if s.observe != nil {
 		s.observe(line)

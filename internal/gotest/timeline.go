@@ -16,6 +16,8 @@ type Event struct {
 	Failure *Failure // nil for a pass, or a failure only through subtests
 	Failed  bool
 	Skipped bool
+
+	beforeSuite bool // a Go test's that came before the Ginkgo suite
 }
 
 // IsSpec reports whether the event is a Ginkgo spec's.
@@ -48,6 +50,15 @@ func (t *Timeline) keep(e Event) {
 	}
 }
 
+// noteSuite is called when the output shows that a Ginkgo suite begins.
+func (t *Timeline) noteSuite() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i, e := range t.events {
+		t.events[i].beforeSuite = !e.IsSpec() && e.Test.Name != ""
+	}
+}
+
 func (t *Timeline) notePortBusy(line string, before int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -67,6 +78,15 @@ func (t *Timeline) Events() []Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.readSpecs()
+	// A spec's time is its own, and a Go test's is when its output was read, which may be later.
+	if first := slices.IndexFunc(t.events, Event.IsSpec); first >= 0 {
+		begun := t.events[first].At
+		for i, e := range t.events {
+			if e.beforeSuite && !e.At.Before(begun) {
+				t.events[i].At = begun.Add(-time.Nanosecond)
+			}
+		}
+	}
 	slices.SortStableFunc(t.events, func(a, b Event) int { return a.At.Compare(b.At) })
 	return slices.Clone(t.events)
 }

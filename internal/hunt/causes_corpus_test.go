@@ -20,10 +20,13 @@ import (
 // expectCauses compares a report's diagnoses with the marks in a file.
 func (c corpus) expectCauses(r *stress.Report, file string) (byTest map[string]stress.Finding) {
 	got, byTest := map[string]string{}, map[string]stress.Finding{}
+	var reasons []string
 	for _, f := range r.Findings {
-		got[f.Site], byTest[f.Test] = fmt.Sprint(f.Diagnosis.Cause, " ", f.Diagnosis.Blame), f
+		got[f.Site] = fmt.Sprint(f.Diagnosis.Cause, " ", f.Diagnosis.Blame)
+		byTest[f.Test] = f
+		reasons = append(reasons, f.Site+" "+f.Summary+": "+f.Diagnosis.Why)
 	}
-	c.Expect(got).To(Equal(c.marked(file, "cause:")), "unconfirmed: %+v", r.Hunt.Unconfirmed)
+	c.Expect(got).To(Equal(c.marked(file, "cause:")), "%s\nunconfirmed: %+v", strings.Join(reasons, "\n"), r.Hunt.Unconfirmed)
 	c.Expect(r.Findings).To(HaveLen(len(got)))
 	for _, f := range r.Findings {
 		c.Expect(c.marked(file, "change:")).To(HaveKeyWithValue(f.Diagnosis.At, f.Test))

@@ -111,10 +111,13 @@ func Annotations(w io.Writer, r *stress.Report) {
 }
 
 func lineToChange(f stress.Finding) string {
-	if f.Diagnosis != nil && f.Diagnosis.At != "" {
-		return f.Diagnosis.At
+	if f.Diagnosis == nil {
+		return f.Site
 	}
-	return f.Site
+	if _, line := gotest.SplitLocation(f.Diagnosis.At); line == 0 {
+		return f.Site
+	}
+	return f.Diagnosis.At
 }
 
 func moduleDir(r *stress.Report, pkg string) string {
