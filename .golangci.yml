@@ -51,7 +51,7 @@ linters:
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
         below-stress:
-          files: ["**/internal/{assets,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,source,stats,trace,trial}/*.go"]
+          files: ["**/internal/{assets,cachedir,gotest,instrument,jsonl,machine,outdir,pace,proc,sandbox,shell,source,stats,textdiff,trace,trial,typed}/*.go"]
           deny:
             - { pkg: github.com/flakekit/flakekit/stress, desc: stress is built on this package }
             - { pkg: github.com/flakekit/flakekit/internal/report, desc: stress is built on this package }
@@ -60,6 +60,12 @@ linters:
           deny:
             - { pkg: os, desc: traces and strategies work on data alone }
             - { pkg: github.com/flakekit/flakekit/internal/trial, desc: a strategy starts no process }
+        light-cli:
+          files: ["**/internal/**/*.go", "**/stress/*.go", "**/flakevet/*.go", "**/cmd/**/*.go", "!**/internal/testserver/*.go", "!$test"]
+          deny:
+            - { pkg: sigs.k8s.io/controller-runtime, desc: it takes minutes to compile }
+            - { pkg: k8s.io/client-go, desc: it takes minutes to compile }
+            - { pkg: k8s.io/api/, desc: it takes minutes to compile }
         cli-on-top:
           files: ["!**/internal/cli/*.go", "!**/cmd/**"]
           deny:

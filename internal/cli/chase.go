@@ -66,7 +66,7 @@ test failure, shows a build error, or names a test that isn't here.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&at, "at", "", "chase a failure at this `FILE:LINE`, with no log")
-	f.DurationVar(&chase.MaxDelay, "max-delay", hunt.ChaseDelay, "the longest stall to try")
+	f.DurationVar(&chase.MaxDelay, "max-delay", hunt.ChaseDelay, "the longest delay to try")
 	f.DurationVar(&chase.Budget, "budget", 0, "limit for the whole chase, compiling aside (default 10m)")
 	flags.registerRunning(cmd, "one is drawn for all")
 	return cmd

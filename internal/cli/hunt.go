@@ -79,7 +79,7 @@ A comment "//flakekit:ignore REASON" on the line, or above it, accepts one.`,
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringSliceVar(&c.Faults, "faults", hunt.Faults, "the `faults` to hunt with")
-	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest stall that a finding may need")
+	f.DurationVar(&c.MaxDelay, "max-delay", hunt.DefaultDelay, "the longest delay that a finding may need")
 	f.DurationVar(&c.Budget, "budget", 0, "limit for the whole hunt, compiling aside (default 10m or 8 plain runs, whichever is more)")
 	f.BoolVar(&c.Strict, "strict", false, "report every write that can't cope with a conflict, even with no rival")
 	f.StringVar(&c.Since, "since", "", "hunt only what has changed since this git `ref`")

@@ -62,8 +62,11 @@ func (p *progress) erase() {
 func (p *progress) update(now stress.Progress) { p.show(describe(now), now.Elapsed, now.Done) }
 
 func (p *progress) updateHunt(now hunt.Progress) {
-	p.show(fmt.Sprintf("trials: %d done, %d running, with %d questions open; %v of the budget of %v",
-		now.Done, now.Running, now.Questions, now.Elapsed.Round(time.Second), now.Budget), now.Elapsed, now.Done)
+	left := fmt.Sprintf("at most %v left", max(now.Budget-now.Elapsed, 0).Round(time.Second))
+	if now.Left > 0 {
+		left = fmt.Sprintf("about %v left", now.Left.Round(time.Second))
+	}
+	p.show(fmt.Sprintf("%d runs done, %d running, %v so far, %s", now.Done, now.Running, now.Elapsed.Round(time.Second), left), now.Elapsed, now.Done)
 }
 
 func (p *progress) show(line string, elapsed time.Duration, done int) {
@@ -91,9 +94,9 @@ func describe(p stress.Progress) string {
 	if p.Planned > 0 {
 		line += fmt.Sprint("/", p.Planned)
 	}
-	line += fmt.Sprintf(" runs, %d failed, %d running, %v", p.Failed, p.Running, p.Elapsed.Round(time.Second))
+	line += fmt.Sprintf(" runs, %d failed, %d running, %v so far", p.Failed, p.Running, p.Elapsed.Round(time.Second))
 	if p.Left > 0 {
-		line += fmt.Sprintf(", ETA %v", p.Left.Round(time.Second))
+		line += fmt.Sprintf(", about %v left", p.Left.Round(time.Second))
 	}
 	return line
 }

@@ -11,9 +11,9 @@ import (
 
 func TestProgress(t *testing.T) {
 	for live, want := range map[bool]string{
-		true: "\r\x1b[K1/9 runs, 0 failed, 2 running, 5s, ETA 1m0s\r\x1b[K: :note\n" +
-			"\r\x1b[K2/9 runs, 0 failed, 2 running, 10s, ETA 1m0s\r\x1b[K",
-		false: ": :note\n2/9 runs, 0 failed, 2 running, 10s, ETA 1m0s\n",
+		true: "\r\x1b[K1/9 runs, 0 failed, 2 running, 5s so far, about 1m0s left\r\x1b[K: :note\n" +
+			"\r\x1b[K2/9 runs, 0 failed, 2 running, 10s so far, about 1m0s left\r\x1b[K",
+		false: ": :note\n2/9 runs, 0 failed, 2 running, 10s so far, about 1m0s left\n",
 	} {
 		var out strings.Builder
 		p := &progress{w: &out, live: live}

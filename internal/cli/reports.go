@@ -63,7 +63,7 @@ func newMerge() *cobra.Command {
 	var tolerated gate
 	cmd := &cobra.Command{
 		Use:   "merge [flags] --out DIR SHARD-DIR...",
-		Short: "Join the reports of a campaign's shards",
+		Short: "Join the reports of shards",
 		Long: `Joins the folders that flakekit run --shard, or flakekit hunt --shard, wrote into one
 report. It refuses shards of different campaigns, and the same shard twice. If shards
 are missing it names them, and exits 3 unless tests failed or something was found.`,

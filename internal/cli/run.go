@@ -62,7 +62,7 @@ counted apart and made again.
 	f.StringArrayVar(&flags.Inject, "inject", nil, "run under this `fault`; see above")
 	f.BoolVar(&flags.Trace, "trace", false, "record each request to an API server in the run's folder")
 	f.Var(shardFlag{&flags.Shard, &flags.Shards}, "shard", "do only part I of N, counting from 0; see flakekit merge")
-	f.StringVar(&flags.Name, "name", "", "name the campaign, so that merge refuses another's shards")
+	f.StringVar(&flags.Name, "name", "", "name these runs, so that merge refuses the shards of others")
 	return cmd
 }
 

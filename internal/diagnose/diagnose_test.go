@@ -237,3 +237,13 @@ func TestAgreed(t *testing.T) {
 		g.Expect(agreed.Advice == "").To(Equal(want == notKnown), votes)
 	}
 }
+
+func TestAnEventMayBeRecordedBeforeItsWrite(t *testing.T) {
+	in := recorded(t, "TestCauseEventOrder")
+	records := in.Failing.Records
+	write, event := slices.IndexFunc(records, byTest), slices.IndexFunc(records, is(fault.Held))
+	records[event].Start = records[write].End.Add(time.Microsecond)
+	records[event].End = records[event].Start
+	records[write], records[event] = records[event], records[write]
+	NewWithT(t).Expect(Of(in).Cause).To(Equal(stress.CauseEventOrder))
+}

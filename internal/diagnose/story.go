@@ -132,7 +132,8 @@ func (s *story) bound() {
 		if !slices.Contains(s.tests, r.During) || r.Package != "" {
 			continue
 		}
-		if s.began.IsZero() {
+		// A write's watch event may be recorded before the write itself.
+		if s.began.IsZero() || r.IsRequest() && r.End.Before(s.began) {
 			s.began = r.End
 		}
 		if r.During != s.test() {

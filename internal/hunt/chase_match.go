@@ -32,7 +32,7 @@ func unlike(target *aim.Target, o trace.Outcome, run *trace.Run, stall time.Dura
 	case !target.SameKind(o.Failure.Message):
 		return "with another kind of message than the log's"
 	case stalledOut:
-		return fmt.Sprintf("only because the stall used up the wait's timeout of %v", limit)
+		return fmt.Sprintf("only because the delay used up the wait's timeout of %v", limit)
 	}
 	return ""
 }

@@ -41,7 +41,7 @@ func (h *hunter) conclude() error {
 		contested = h.checkReach(s) || contested
 	}
 	if r.FailedRuns > 0 && slices.ContainsFunc(r.Tests, func(t stress.Test) bool { return t.Failures == t.Runs && len(t.Kinds) > 0 }) {
-		r.Notes = append(r.Notes, "some tests failed in every control, so whatever lies behind those failures was not seen")
+		r.Notes = append(r.Notes, "some tests failed in every run with no fault, so whatever lies behind those failures was not seen")
 	}
 	if !contested && len(r.Hunt.Delays) == 0 {
 		r.Notes = append(r.Notes, "no delay was tried: no controller was seen beside these tests, for them to race with. A Reconcile that a test calls is its own sequence")
@@ -134,7 +134,7 @@ func (h *hunter) concludeSites() error {
 		all = all[n:]
 	}
 	if undecided > 0 {
-		h.report.Gaps = append(h.report.Gaps, fmt.Sprintf("sites undecided: %d", undecided))
+		h.report.Gaps = append(h.report.Gaps, fmt.Sprintf("writes that could not be judged: %d", undecided))
 	}
 	return nil
 }

@@ -180,7 +180,7 @@ func TestCorpus(t *testing.T) {
 	c.Expect(broken).To(ConsistOf("TestAlwaysFails", "TestSuite/TestMethod"))
 	c.Expect(findings["TestNoRetry"].Fix).To(ContainSubstring("with `k8s.Get`, make the change, and return the error of `k8s.Update(ctx, changed(cm))`"))
 	c.Expect(findings["TestExpectInsideEventually"].Fix).To(ContainSubstring("the polled function's own"))
-	c.Expect(r.Gaps).To(ConsistOf("sites undecided: 1", HaveSuffix("should have reached and didn't: 1")))
+	c.Expect(r.Gaps).To(ConsistOf("writes that could not be judged: 1", HaveSuffix("should have reached and didn't: 1")))
 	c.Expect(r.Tests).To(ContainElement(And(HaveField("Name", "TestAlwaysFails"), HaveField("Failures", controls))))
 	c.Expect(findings["TestHelper/bare"].Callers).To(HaveExactElements(BeKeyOf(c.marked("writes_test.go", "caller"))))
 	c.Expect(findings["a spec races"].Timeline).To(HaveExactElements(

@@ -75,3 +75,16 @@ func (h *hunter) estimate() {
 			h.budget.length, (total*3/2 + time.Minute).Truncate(time.Minute))
 	}
 }
+
+// timeLeft goes by the estimate for as long as the hunt keeps to it, and is otherwise 0.
+func (h *hunter) timeLeft(elapsed time.Duration) time.Duration {
+	expected := h.report.Hunt.Expected
+	if expected == nil || h.config.resumed != nil {
+		return 0
+	}
+	total := time.Duration(expected.Seconds) * time.Second
+	if total > h.budget.length {
+		return 0
+	}
+	return max(total-elapsed, 0)
+}

@@ -80,10 +80,10 @@ type Config struct {
 
 // Progress is the state of a hunt whose controls are over.
 type Progress struct {
-	Done, Running int // trials
-	// Questions counts those that are open. More may follow from their answers.
-	Questions       int
+	Done, Running   int // trials
 	Elapsed, Budget time.Duration
+	// Left is an estimate within the budget, or 0 if there is none.
+	Left time.Duration
 }
 
 // strategies lists those for a package. A failure that one of them is following is left to
@@ -174,7 +174,7 @@ func (c Config) run(ctx context.Context, launcher *trial.Launcher) (*stress.Repo
 	}
 	defer release()
 	if errors.Is(controlsErr, errBudget) {
-		r.Gaps = []string{h.budget.gap() + "; the controls didn't finish, so no fault was tried"}
+		r.Gaps = []string{h.budget.gap() + "; the plain runs that come first didn't finish, so no fault was tried"}
 		return r, outdir.WriteReport(r.Dir, r)
 	}
 

@@ -69,9 +69,11 @@ func (p *pursuit) tryWrites(s *search, paths []string, what string) {
 				wanted = slices.DeleteFunc(wanted, func(path string) bool { return path == c.Path })
 			}
 		}
-		// The log's 409 shows that a rival can win, so a forced conflict may stand in for one that is known.
-		strategy.Strict = gotest.Cause(p.target.Message) == gotest.CauseConflict && slices.ContainsFunc(all.Sites, func(site evidence.Site) bool {
-			return slices.Contains(wanted, site.Path) && len(site.Rivals) > 0
+		// A 409 in the log shows that a rival can win, and so does a failure at the write's own line with no
+		// message to say otherwise. A forced conflict may then stand in for a rival that is known.
+		strategy.Strict = slices.ContainsFunc(all.Sites, func(site evidence.Site) bool {
+			lost := gotest.Cause(p.target.Message) == gotest.CauseConflict || p.target.Message == "" && s.code.SiteOf(site.Path) == p.target.Line
+			return lost && slices.Contains(wanted, site.Path) && len(site.Rivals) > 0
 		})
 		strategy.Review(h, r)
 		r.Cases = slices.DeleteFunc(r.Cases, func(c evidence.Case) bool {

@@ -140,9 +140,7 @@ func (h *hunter) Watch(running []*trial.Attempt) error {
 	}
 	if h.config.Trials != nil {
 		p := Progress{Done: h.finished, Running: len(running), Elapsed: time.Since(h.budget.began), Budget: h.budget.length}
-		for _, s := range h.searches {
-			p.Questions += len(s.review.Questions)
-		}
+		p.Left = h.timeLeft(p.Elapsed)
 		h.config.Trials(p)
 	}
 	return nil

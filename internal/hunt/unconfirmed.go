@@ -38,7 +38,7 @@ func (h *hunter) concludeUnconfirmed() {
 		}
 	}
 	if len(byItself) > 0 && r.FailedRuns == 0 {
-		r.Gaps = append(r.Gaps, "the first controls passed, but later runs failed with no fault, at "+listed(byItself)+": measure that with flakekit run")
+		r.Gaps = append(r.Gaps, "the first runs passed, but later runs failed with no fault, at "+listed(byItself)+": measure that with flakekit run")
 	}
 	if unknown > 0 {
 		r.Gaps = append(r.Gaps, fmt.Sprintf("failures neither confirmed nor refuted: %d", unknown))
@@ -140,8 +140,8 @@ func (s *search) describeUnfollowed(u *stress.Unconfirmed, a evidence.Answer) {
 	case u.ControlFailures == 0:
 		asked, _ := s.history.Asked(a)
 		u.Fault = asked.Fault
-		u.When, u.Reason = "it was under "+cmp.Or(u.Fault, "another test's fault"), "no trial could be made to repeat that"
+		u.When, u.Reason = "it was under "+cmp.Or(u.Fault, "another test's fault"), "no run could be made to repeat that"
 	default:
-		u.When, u.Reason = "no fault touched it", "the first controls didn't show that"
+		u.When, u.Reason = "no fault touched it", "the first runs didn't show that"
 	}
 }

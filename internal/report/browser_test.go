@@ -5,6 +5,7 @@ package report
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"html"
 	"io"
 	"net/http"
@@ -18,7 +19,7 @@ import (
 )
 
 // The report forbids scripts, so a page around it does the measuring.
-const probe = `<iframe src="/report" width="700" height="600" onload="
+const probe = `<iframe src="/report" width="%d" height="600" onload="
 const d = this.contentDocument, all = s => [...d.querySelectorAll(s)];
 all('details').forEach(e => e.open = true);
 const box = s => d.querySelector(s).getBoundingClientRect(), bar = box('.bar');
@@ -28,16 +29,23 @@ document.body.textContent = 'RESULT' + JSON.stringify({
   Name: d.querySelector('.name').textContent, Log: d.querySelector('.log').textContent,
   Grid: all('.cells').map(row => [...row.children].map(c => c.getBoundingClientRect().width > 0 ? c.className : '').join('')),
   Low: (box('.bar i').left - bar.left) / bar.width, High: (box('.bar i').right - bar.left) / bar.width,
+  Steps: all('#c1 .step').map(s => s.getBoundingClientRect().left),
   Follower: box('#g2').left - box('#g1').left,
 }) + 'END'"></iframe>`
 
 func TestPageInChromium(t *testing.T) {
+	for _, width := range []int{360, 1400} {
+		t.Run(fmt.Sprint(width, " wide"), func(t *testing.T) { checkPage(t, width) })
+	}
+}
+
+func checkPage(t *testing.T, width int) {
 	g, page := NewWithT(t), render(t, HTML)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
 		switch req.URL.Path {
 		case "/":
-			_, _ = io.WriteString(w, probe)
+			fmt.Fprintf(w, probe, width)
 		case "/report":
 			_, _ = io.WriteString(w, page)
 		case "/favicon.ico":
@@ -58,6 +66,7 @@ func TestPageInChromium(t *testing.T) {
 		Foreign, Overflow   int
 		Name, Log           string
 		Grid                []string
+		Steps               []float64
 		Low, High, Follower float64
 	}
 	match := regexp.MustCompile(`RESULT(\{.*\})END`).FindSubmatch(dom)
@@ -69,5 +78,6 @@ func TestPageInChromium(t *testing.T) {
 	interval := hostile(t).Tests[0].Rate().Interval()
 	g.Expect(seen.Low).To(BeNumerically("~", interval.Low, 0.01))
 	g.Expect(seen.High).To(BeNumerically("~", interval.High, 0.01))
+	g.Expect(seen.Steps).To(HaveExactElements(seen.Steps[2], BeNumerically(">", seen.Steps[0]), seen.Steps[0]), "the operator has a lane of its own")
 	g.Expect(seen.Follower).To(BeNumerically(">", 0))
 }

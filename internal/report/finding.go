@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"strings"
 	"text/tabwriter"
 
@@ -21,7 +22,7 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 	case d != nil:
 		add("cause", string(d.Cause)+": "+d.Why)
 		if d.Blame != stress.BlameUnknown {
-			add("blame", "the "+string(d.Blame)+", at "+d.At)
+			add("change", "the "+string(d.Blame)+", at "+d.At)
 		}
 	case f.Timing != nil:
 		add("cause", f.Timing.Cause)
@@ -32,7 +33,11 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 	switch {
 	case f.Fault == "conflict":
 		for _, rival := range f.Rivals {
-			add("rival", rival+map[bool]string{false: " wrote it between the test's read and write", true: " writes it too"}[f.Forced])
+			if f.Forced {
+				add("rival", rival+" writes it too")
+			} else {
+				add("rival", rival+" wrote it between the test's read and write")
+			}
 		}
 	case f.Diagnosis == nil && f.Timing != nil && f.Timing.OperatorBug != "":
 		add("rival", f.Timing.OperatorBug+": this may be an operator bug")
@@ -52,10 +57,21 @@ func details(r *stress.Report, f stress.Finding) (lines [][2]string) {
 		add("patch", shell.Command("flakekit", "fix", r.Dir, f.ID))
 	}
 	add("replay", replayCommand(r, f))
+	add("more", causeLink(f))
 	if r.Hunt != nil && r.Hunt.Baseline != "" {
 		add("key", f.Key)
 	}
 	return lines
+}
+
+// causesPage has a section for each cause, headed by its name.
+const causesPage = "https://github.com/flakekit/flakekit/blob/main/docs/causes.md"
+
+func causeLink(f stress.Finding) string {
+	if f.Diagnosis == nil {
+		return ""
+	}
+	return causesPage + "#" + url.PathEscape(string(f.Diagnosis.Cause))
 }
 
 // counts says how often a finding's test failed with its fault, and without.
@@ -110,7 +126,10 @@ func timelineRows(f stress.Finding) []string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, s := range f.Timeline {
-		who := map[bool]string{false: "test", true: "operator"}[s.Rival]
+		who := "test"
+		if s.Rival {
+			who = "operator"
+		}
 		what := s.Action + " → " + s.Result
 		if s.Passing != "" {
 			what += "  [in a passing run it " + s.Passing + "]"

@@ -27,6 +27,7 @@ var page = template.Must(template.New("report").Funcs(template.FuncMap{
 	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example, "unrecovered": unrecovered,
 	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText, "unconfirmedLabel": unconfirmedLabel,
 	"details": details, "chaseDetails": chaseDetails, "gateDetails": gateDetails, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
+	"nextLine": nextLine, "causeLink": causeLink, "verdictWords": verdictWords,
 	"class":   func(status string) string { return strings.Fields(status)[0] },
 	"percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 	"width":   func(i stress.Interval) float64 { return i.High - i.Low },
@@ -64,7 +65,8 @@ func HTML(w io.Writer, r *stress.Report) error {
 			runs = append(runs, i)
 		}
 	}
-	if data.PerCell = (len(runs) + gridColumns - 1) / gridColumns; len(runs) > 0 {
+	data.PerCell = (len(runs) + gridColumns - 1) / gridColumns
+	if len(runs) > 0 {
 		data.Grid = append(data.Grid, gridRow{"whole run", cells(r.History, runs, data.PerCell)})
 		for _, t := range first(failed, gridRows) {
 			data.Grid = append(data.Grid, gridRow{t.Name, cells(t.History, runs, data.PerCell)})

@@ -136,3 +136,21 @@ func TestExcerptsLeaveOutTheDumpOfAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNextCommandFitsTheResult(t *testing.T) {
+	finding := func(cause stress.Cause) []stress.Finding {
+		return []stress.Finding{{ID: "t1", Diagnosis: &stress.Diagnosis{Cause: cause}}}
+	}
+	flaky := []stress.Group{{Tests: []string{"TestA"}, Failures: 1, Runs: 2}}
+	for want, r := range map[string]stress.Report{
+		"flakekit fix 'a b'":              {Hunt: &stress.Hunt{}, Findings: finding(stress.CauseStaleRead)},
+		"flakekit replay 'a b' t1":        {Hunt: &stress.Hunt{}, Findings: finding(stress.CauseLeftover)},
+		"flakekit chase --tags e2e 'a b'": {Campaign: stress.Campaign{Tags: "e2e"}, Groups: flaky},
+		"":                                {Hunt: &stress.Hunt{}},
+	} {
+		r.Dir = "a b"
+		if got, _ := nextStep(&r); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

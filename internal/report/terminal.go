@@ -77,6 +77,7 @@ func (t Terminal) footer(r *stress.Report, took string) {
 		t.field("    ", "note", note)
 	}
 	t.field("    ", "report", filepath.Join(r.Dir, outdir.HTML))
+	t.field("    ", "next", nextLine(r))
 }
 
 func (t Terminal) tests(r *stress.Report) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/assets"
@@ -115,6 +116,7 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 		return nil, err
 	}
 	fmt.Fprintf(l.options.Log, "building %s\n", p.ImportPath)
+	defer l.tellOfLongBuild()()
 	builder := gotest.Builder{Options: l.options.Options, Toolchain: l.toolchain, Family: l.family, Work: l.box.Work, Procs: l.options.Procs}
 	s := &Suite{Name: p.ImportPath, Package: p, Probed: probed, written: map[int]bool{}}
 	var err error
@@ -128,6 +130,27 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 	}
 	l.suites[key] = s
 	return s, nil
+}
+
+// tellOfLongBuild writes to the log now and then, until stop is called. The go command tells nothing of its progress.
+func (l *Launcher) tellOfLongBuild() (stop func()) {
+	began := time.Now()
+	done := make(chan struct{})
+	var telling sync.WaitGroup
+	telling.Go(func() {
+		for wait := 20 * time.Second; ; wait = time.Minute {
+			select {
+			case <-done:
+				return
+			case <-time.After(wait):
+				fmt.Fprintf(l.options.Log, "still building after %v: a first build with Kubernetes' packages takes minutes, and later ones seconds\n", time.Since(began).Round(time.Second))
+			}
+		}
+	})
+	return func() {
+		close(done)
+		telling.Wait()
+	}
 }
 
 // downloads matches the field by which a suite has envtest fetch servers, and ignore all others.

@@ -23,7 +23,7 @@ func (s Strategy) ruleOnRetries(h *evidence.History, p *path, outruns []attempt)
 	first := slices.IndexFunc(reached, exhausted)
 	switch {
 	case len(outruns)-len(reached) >= mostMisses:
-		return undecided("it retries, but the trials beside its busy rival didn't reach the write")
+		return undecided("it retries, but the runs beside its busy rival didn't reach the write")
 	case first < 0 && (len(reached) == 0 || p.exhausted && len(reached) < leastRaces):
 		return asking(h, q)
 	case first < 0:
@@ -46,7 +46,7 @@ func (s Strategy) ruleOnRetries(h *evidence.History, p *path, outruns []attempt)
 	case evidence.Refuted:
 		r.reason = "it retries, but its rival has won every attempt now and then"
 	default:
-		r.reason = cmp.Or(c.Reason, "the hunt ended before its trials did")
+		r.reason = cmp.Or(c.Reason, "the hunt ended before it could tell")
 	}
 	return r
 }

@@ -33,7 +33,7 @@ func asking(h *evidence.History, q evidence.Question) ruling {
 	if reason := h.Stuck(q); reason != "" {
 		return undecided(reason)
 	}
-	r := undecided("the hunt ended before its trials did")
+	r := undecided("the hunt ended before it could tell")
 	r.questions = []evidence.Question{q}
 	return r
 }
@@ -76,7 +76,7 @@ func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []at
 	noRival := ruling{verdict: stress.SiteNoRival, reason: "nobody else writes its object"}
 	force := len(p.rivals) > 0 || s.Strict || p.lost != nil
 	inVain, whole := 0, false
-	missed := fmt.Sprintf("the write wasn't reached in %d trials", mostMisses)
+	missed := fmt.Sprintf("the write wasn't reached in %d runs", mostMisses)
 	for _, a := range attempts {
 		lost, _ := a.Lost()
 		switch {
@@ -162,14 +162,14 @@ func (s Strategy) ruleOnFailure(h *evidence.History, p *path, attempts []attempt
 	r := ruling{evidence: c}
 	switch {
 	case c.Verdict == evidence.Unknown && misses(attempts) >= 2*mostMisses:
-		c.Reason = "the trials to repeat it didn't reach the write"
+		c.Reason = "the runs to repeat it didn't reach the write"
 		r.verdict, r.reason = stress.SiteUndecided, c.Reason
 	case c.Verdict == evidence.Refuted && slices.ContainsFunc(attempts, func(a attempt) bool { return a.conflicted() && a.blamed == nil && !a.hidden }):
 		r.verdict, r.reason = stress.SiteSound, "the tests pass when it gets a conflict, but for chance"
 	case c.Verdict == evidence.Refuted:
 		r.verdict, r.reason = stress.SiteUndecided, "it fails under a conflict, but not in the same place each time"
 	case c.Verdict == evidence.Unknown:
-		r.verdict, r.reason = stress.SiteUndecided, cmp.Or(c.Reason, "the hunt ended before its trials did")
+		r.verdict, r.reason = stress.SiteUndecided, cmp.Or(c.Reason, "the hunt ended before it could tell")
 		r.questions = more.Questions
 	case !repeated || raceOn:
 		r = asking(h, c.Question)

@@ -42,9 +42,9 @@ func (Strategy) Review(h *evidence.History, r *evidence.Review) {
 		case c.Tally.Without.Failures > 0:
 			continue // It comes by itself, and is reported as such.
 		case lacking <= 0:
-			c.Verdict, c.Reason = evidence.Refuted, "not with no fault, and that is no stall that a finding may need"
+			c.Verdict, c.Reason = evidence.Refuted, "not with no fault, and that is a longer delay than a finding may need"
 		case h.Stuck(control) != "" || len(h.Answers(control)) > evidence.MostRuns:
-			c.Reason = "no control could be made"
+			c.Reason = "it could not be run with no fault"
 		default:
 			r.Questions = append(r.Questions, slices.Repeat([]evidence.Question{control}, lacking)...)
 		}

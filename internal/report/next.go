@@ -1,0 +1,42 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/shell"
+	"github.com/flakekit/flakekit/stress"
+)
+
+// nextStep is the command that most users want after a report, with what it does. Both may be empty.
+func nextStep(r *stress.Report) (command, purpose string) {
+	isPatchable := func(f stress.Finding) bool { return f.Diagnosis != nil && f.Diagnosis.Cause.Patchable() }
+	switch {
+	case slices.ContainsFunc(r.Findings, isPatchable):
+		return shell.Command("flakekit", "fix", r.Dir), "patch the tests, and prove each patch"
+	case len(r.Findings) > 0:
+		return replayCommand(r, r.Findings[0]), "see it fail; after your fix, it says SURVIVED"
+	case isChase(r):
+		return shell.Command("flakekit", "hunt", "./..."), "look for any flake; or chase again with a longer --max-delay"
+	case r.Hunt == nil && r.Campaign.Exec == "" && slices.ContainsFunc(r.Groups, isChaseable):
+		words := []string{"flakekit", "chase"}
+		if r.Campaign.Tags != "" {
+			words = append(words, "--tags", r.Campaign.Tags)
+		}
+		for _, assignment := range r.Campaign.Env {
+			words = append(words, "--env", assignment)
+		}
+		return shell.Command(append(words, r.Dir)...), "find the cause, if the tests use a Kubernetes API server"
+	}
+	return "", ""
+}
+
+func isChaseable(g stress.Group) bool { return len(g.Tests) > 0 && g.Failures < g.Runs }
+
+// nextLine is the next step as a line for a shell.
+func nextLine(r *stress.Report) string {
+	command, purpose := nextStep(r)
+	if command == "" {
+		return ""
+	}
+	return command + "   # " + purpose
+}
