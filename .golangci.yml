@@ -61,7 +61,7 @@ linters:
             - { pkg: os, desc: traces and strategies work on data alone }
             - { pkg: github.com/flakekit/flakekit/internal/trial, desc: a strategy starts no process }
         light-cli:
-          files: ["**/internal/**/*.go", "**/stress/*.go", "**/flakevet/*.go", "**/cmd/**/*.go", "!**/internal/testserver/*.go", "!$test"]
+          files: ["**/internal/**/*.go", "**/stress/*.go", "**/flakevet/*.go", "**/cmd/**/*.go", "!**/internal/testserver/*.go", "!**/examples/**", "!$test"]
           deny:
             - { pkg: sigs.k8s.io/controller-runtime, desc: it takes minutes to compile }
             - { pkg: k8s.io/client-go, desc: it takes minutes to compile }

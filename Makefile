@@ -4,17 +4,28 @@ GOLANGCI_LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.20.1
 ACTIONLINT     := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 STRESS         := golang.org/x/tools/cmd/stress@v0.53.0
+APIDIFF        := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+NEWEST_GO      := go1.27.3
+LAST_RELEASE   := 3581e04
 NEWEST         := sigs.k8s.io/controller-runtime@v0.25.3
 
-.PHONY: build test browser-test race cross lint prebuilt-linter generate check-generated dist demo fuzz bin/flakekit
+.PHONY: build test newest-go apidiff browser-test race cross lint prebuilt-linter generate check-generated dist demo fuzz bin/flakekit
 
 build: bin/flakekit
 
 bin/flakekit:
 	go build -o $@ ./cmd/flakekit
 
+# Most tests wait for servers, so more run at a time than there are processors.
 test:
-	go test -timeout 25m ./...
+	go test -timeout 25m -p 4 -parallel 4 ./...
+
+# The test runs the go command itself, and only that has to be the newest.
+newest-go:
+	go test -count=1 -exec 'env GOTOOLCHAIN=$(NEWEST_GO)' -run GoTestGives ./stress
+
+apidiff: bin/apidiff
+	@scripts/apidiff.sh $(LAST_RELEASE)
 
 browser-test:
 	go test -tags browser -run Chromium ./internal/report
@@ -67,5 +78,6 @@ bin/golangci-lint: TOOL := $(GOLANGCI_LINT)
 bin/controller-gen: TOOL := $(CONTROLLER_GEN)
 bin/actionlint: TOOL := $(ACTIONLINT)
 bin/stress: TOOL := $(STRESS)
-bin/golangci-lint bin/controller-gen bin/actionlint bin/stress:
+bin/apidiff: TOOL := $(APIDIFF)
+bin/golangci-lint bin/controller-gen bin/actionlint bin/stress bin/apidiff:
 	GOBIN="$(CURDIR)/bin" go install $(TOOL)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -12,7 +13,9 @@ import (
 var (
 	indentation = regexp.MustCompile(`(?m)^\t+`)
 	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
-	localLink   = regexp.MustCompile(`\]\(([^):#]+)[#)]`)
+	localLink   = regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
 )
 
 func read(t *testing.T, path string) string {
@@ -52,12 +55,39 @@ func TestDocsQuoteRealCode(t *testing.T) {
 	}
 }
 
-func TestDocsLinkToFilesThatExist(t *testing.T) {
+// anchors returns those that GitHub gives a page's headings.
+func anchors(text string) (all []string) {
+	for _, match := range heading.FindAllStringSubmatch(text, -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return all
+}
+
+func TestDocsLinkToWhatExists(t *testing.T) {
 	for _, page := range pages() {
 		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if link[2] != "" && !slices.Contains(anchors(read(t, target)), link[2]) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
 		}
+	}
+}
+
+// Findings link to these sections.
+func TestEachCauseHasASection(t *testing.T) {
+	causes := regexp.MustCompile(`Cause = "(.*?)"`).FindAllStringSubmatch(read(t, "stress/diagnosis.go"), -1)
+	for _, cause := range causes {
+		if !slices.Contains(anchors(read(t, "docs/causes.md")), cause[1]) {
+			t.Errorf("docs/causes.md has no section for %s", cause[1])
+		}
+	}
+	if len(causes) == 0 {
+		t.Error("no cause is declared")
 	}
 }

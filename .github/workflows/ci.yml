@@ -8,9 +8,11 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # make apidiff needs the last release
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26"

@@ -32,11 +32,10 @@ func TestOperator(t *testing.T) {
 var _ = BeforeSuite(func() {
 	ctrl.SetLogger(GinkgoLogr)
 	var err error
-	env, err = testenv.Start(ctx, testenv.Options{CRDs: []string{"../crds"}, Scheme: fixture.Scheme(), Setup: controllers.Setup, WrapClient: fixture.Injector.Wrap})
+	env, err = testenv.Start(ctx, testenv.Options{CRDs: []string{"../crds"}, Scheme: fixture.Scheme(), Setup: controllers.Setup})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(env.Stop)
 	komega.SetClient(env.Client)
 })
 
 var _ = BeforeEach(func() { namespace = testkit.Namespace(GinkgoT(), env.Config) })
-var _ = BeforeEach(fixture.ConflictOnDemand)

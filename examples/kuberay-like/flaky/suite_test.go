@@ -38,7 +38,7 @@ func TestOperator(t *testing.T) {
 var _ = BeforeSuite(func() {
 	ctrl.SetLogger(GinkgoLogr)
 	env, err := testenv.Start(ctx, testenv.Options{
-		CRDs: []string{"../crds"}, Scheme: fixture.Scheme(), Setup: controllers.Setup, WrapClient: fixture.Injector.Wrap,
+		CRDs: []string{"../crds"}, Scheme: fixture.Scheme(), Setup: controllers.Setup,
 	})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(env.Stop)
@@ -49,7 +49,6 @@ var _ = BeforeEach(func() {
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	Expect(k8sClient.Create(ctx, ns)).To(Succeed())
 	namespace = ns.Name
-	fixture.ConflictOnDemand()
 })
 
 func getResourceFunc(obj client.Object) func() error {
