@@ -66,7 +66,7 @@ func (p *progress) updateHunt(now hunt.Progress) {
 	if now.Left > 0 {
 		left = fmt.Sprintf("about %v left", now.Left.Round(time.Second))
 	}
-	p.show(fmt.Sprintf("%d runs done, %d running, %v so far, %s", now.Done, now.Running, now.Elapsed.Round(time.Second), left), now.Elapsed, now.Done)
+	p.show(fmt.Sprintf("runs: %d done, %d running; %v so far, %s", now.Done, now.Running, now.Elapsed.Round(time.Second), left), now.Elapsed, now.Done)
 }
 
 func (p *progress) show(line string, elapsed time.Duration, done int) {

@@ -13,15 +13,17 @@ import (
 // notReady: the test went on while a part of the manager was still to start. Controllers often
 // start after a test has begun, so that counts only if the error says so or the start was held.
 func notReady(c *comparison) *finding {
-	part, direct := "", true
 	switch message := c.Failure.Message; {
 	case strings.Contains(message, "failed calling webhook") && strings.Contains(message, "connection refused"):
-		part = fault.WebhookPart
+		return c.startedTooLate(fault.WebhookPart, true)
 	case strings.Contains(message, "the cache is not started"):
-		part = fault.CachePart
-	default:
-		part, direct = c.lateStart(), false
+		return c.startedTooLate(fault.CachePart, true)
 	}
+	return c.startedTooLate(c.lateStart(), false)
+}
+
+// startedTooLate takes whether the failure's message names the part.
+func (c *comparison) startedTooLate(part string, direct bool) *finding {
 	start := c.startOf(part)
 	if start == nil {
 		return nil
@@ -29,7 +31,7 @@ func notReady(c *comparison) *finding {
 	if f := c.unseenAtStart(start); f != nil && !direct {
 		return f
 	}
-	overtakes := func(m *move) bool { return m.start.Before(start.End) && m.start.After(start.Start.Add(-atOnce)) }
+	overtakes := func(m *move) bool { return c.overtakes(m, start) }
 	at, shown := c.failingLine(), []step{stepOf(start, "comes before the test needs it")}
 	first := slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.write() != nil && overtakes(m) && c.reconciles(part, m.write()) })
 	if first < 0 {
@@ -62,9 +64,17 @@ func notReady(c *comparison) *finding {
 	}
 }
 
-// lateStart returns the part whose start was held longest into the test, or "".
+// lateStart returns the part whose held start is likeliest to have mattered, or "".
 func (c *comparison) lateStart() (part string) {
-	if holds := c.failing.holdsOf(fault.SlowStart); len(holds) > 0 {
+	holds := c.failing.holdsOf(fault.SlowStart)
+	// Of several, the one to blame has work waiting for it: an object that the test wrote before it had started.
+	for _, h := range holds {
+		start := c.startOf(h.Part)
+		if slices.ContainsFunc(c.failing.moves, func(m *move) bool { return c.overtakes(m, start) && m.write() != nil && c.reconciles(h.Part, m.write()) }) {
+			return h.Part
+		}
+	}
+	if len(holds) > 0 {
 		return holds[0].Part
 	}
 	// One that is held before the first test may be let go, and still not be ready, when that begins.
@@ -78,6 +88,16 @@ func (c *comparison) lateStart() (part string) {
 		}
 	}
 	return part
+}
+
+// overtakes reports whether a move came while a part was starting. A manager starts its
+// controllers only a while after its cache, and the test may go on in between.
+func (c *comparison) overtakes(m *move, start *fault.Record) bool {
+	from := start.Start
+	if cache := c.startOf(fault.CachePart); cache != nil && cache.Start.Before(from) && from.Sub(cache.Start) < aftermath {
+		from = cache.Start
+	}
+	return m.start.Before(start.End) && m.start.After(from.Add(-atOnce))
 }
 
 // reconciles reports whether a controller makes a pass for a write's object, in either run.
