@@ -3,6 +3,9 @@ package fault
 import (
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -40,4 +43,16 @@ func TestAGoroutineThatAControllerStartsIsTheControllers(t *testing.T) {
 	if owner := ownerOf("knative.dev/pkg/controller.(*Impl).processNextWorkItem"); owner != ByController {
 		t.Errorf("knative's worker is taken for %q", owner)
 	}
+}
+
+func FuzzAncestry(f *testing.F) {
+	f.Add("goroutine 1 [select]:\nk8s.io/client-go/tools/cache.Run()\n\ngoroutine 2 [running]:\nmain.f()\ncreated by main.g in goroutine 1\n", 2)
+	f.Add("goroutine 2 [running]:\ncreated by main.g in goroutine 2\n", 2)
+	f.Fuzz(func(t *testing.T, dump string, id int) {
+		shown := slices.ContainsFunc(strings.Split(dump, "\n"), func(line string) bool { return ownerOf(line) == ByController })
+		// The rest of a goroutine's heading is its first line.
+		if worksForController([]byte(dump), id) && !shown && !regexp.MustCompile(`goroutine -?\d+ [^[]`).MatchString(dump) {
+			t.Error("a goroutine is taken for a controller's, in a dump that shows none")
+		}
+	})
 }

@@ -51,3 +51,20 @@ func TestLimitPinsToAllowedCPUs(t *testing.T) {
 		t.Errorf("%v CPUs, pinned to %v", m.CPUs(), m.Pinned())
 	}
 }
+
+func FuzzCgroup(f *testing.F) {
+	f.Add("0::/a/b\n4:cpu,memory:/a", "50000 100000", "1000", "600", "inactive_file 100\n")
+	f.Fuzz(func(t *testing.T, groups, cpuMax, memoryMax, used, stat string) {
+		if len(groups) > 4096 { // the kernel's limit on a path
+			return
+		}
+		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte("0::/\n" + groups)}}
+		for name, text := range map[string]string{"cpu.max": cpuMax, "memory.max": memoryMax, "memory.current": used, "memory.stat": stat} {
+			root[mount+"/"+name] = &fstest.MapFile{Data: []byte(text)}
+		}
+		c := findCgroup(root)
+		if limit := number(memoryMax); c.quota < 0 || limit > 0 && c.memoryLeft() > limit {
+			t.Errorf("the quota is %v, and %d bytes of %d are left", c.quota, c.memoryLeft(), limit)
+		}
+	})
+}
