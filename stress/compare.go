@@ -76,67 +76,6 @@ func Compare(before, after *Report) Comparison {
 	return c
 }
 
-// leftOut names what failed before, and has hardly run after: skipping a flaky test lowers the rate too.
-func leftOut(tests []TestChange, before, after *Report) (doubts []string) {
-	if after.Campaign.Exec != "" {
-		return nil
-	}
-	for _, t := range tests {
-		switch {
-		case t.Before.Failures == 0 || t.holder:
-		case t.After.Runs == 0:
-			doubts = append(doubts, fmt.Sprintf("%q failed before and didn't run after: it was skipped, removed or renamed", t.Name))
-		case 2*t.After.Runs*before.Runs < t.Before.Runs*after.Runs:
-			doubts = append(doubts, fmt.Sprintf("%q failed before, and after ran in only %d of %d runs", t.Name, t.After.Runs, after.Runs))
-		}
-	}
-	ran := packagesOf(after)
-	for _, g := range before.Groups {
-		doubt := g.Package + " failed before and didn't run after"
-		if len(g.Tests) == 0 && !slices.Contains(ran, g.Package) && !slices.Contains(doubts, doubt) {
-			doubts = append(doubts, doubt)
-		}
-	}
-	return doubts
-}
-
-func packagesOf(r *Report) (packages []string) {
-	for _, t := range r.Tests {
-		packages = append(packages, t.Package)
-	}
-	slices.Sort(packages)
-	return slices.Compact(packages)
-}
-
-// unlike names the settings that may explain why one side, which has that name, failed less.
-// A setting that only makes failures likelier is no doubt if that side has it.
-func unlike(higher, lower *Report, name string) (doubts []string) {
-	h, l := higher.Campaign, lower.Campaign
-	sorted := func(list []string) []string { return slices.Sorted(slices.Values(list)) }
-	for _, setting := range []struct {
-		differs bool
-		text    string
-	}{
-		{h.Race && !l.Race, "couldn't see data races: run it again with --race"},
-		{slices.ContainsFunc(h.Inject, func(rule string) bool { return !slices.Contains(l.Inject, rule) }), "had other or fewer faults to survive: run it again with the same --inject"},
-		{h.Shuffle != l.Shuffle, "had its tests in other orders: run both with --shuffle, or neither"},
-		{h.Seed != l.Seed, "had other seeds, which decide the order of tests: run both with the same --seed, or with none"},
-		{!slices.Equal(sorted(h.Env), sorted(l.Env)), "had other variables: run both with the same --env"},
-		{h.Exec != l.Exec, "ran another command: run both with the same --exec"},
-		{!slices.Equal(sorted(h.Args), sorted(l.Args)), "had other filters or test flags: run both with the same"},
-		{h.Tags != l.Tags && slices.Equal(packagesOf(higher), packagesOf(lower)), "was built from other files: run both with the same --tags"},
-		{max(h.Procs, 1) != max(l.Procs, 1), "was spread over other processes: run both with the same --procs"},
-		{h.Load > l.Load, "had less load: run it again with the same --load"},
-		{h.CPUs != l.CPUs, "had other processors: run both with the same --cpus"},
-		{h.UseCluster != l.UseCluster, "had another cluster: run both with --use-cluster, or neither"},
-	} {
-		if setting.differs {
-			doubts = append(doubts, name+" "+setting.text)
-		}
-	}
-	return doubts
-}
-
 func fisher(a, b Rate) float64 { return stats.Fisher(a.Failures, a.Runs, b.Failures, b.Runs) }
 
 // changes pairs tests by package and name, or by name alone when a copy of one
@@ -203,6 +142,7 @@ func differences(before, after *Report) []string {
 	warn(!slices.Equal(x.Inject, y.Inject), "they were run under different --inject faults")
 	warn(x.Seed != y.Seed, "they were run with different --seed")
 	warn(!slices.Equal(x.Env, y.Env), "they were run with different --env")
+	warn(y.Exec != "", "with --exec, a test that was skipped can't be told from one that passed")
 	warn(x.Exec != y.Exec, "they were run with different --exec")
 	warn(x.Procs != y.Procs, "they were run with different --procs")
 	warn(!slices.Equal(x.Args, y.Args), "they were run with different filters or test flags")

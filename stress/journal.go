@@ -33,6 +33,7 @@ type header struct {
 	Hunt       bool              `json:"hunt,omitempty"` // the runs are only its controls
 	CPUs       float64           `json:"cpus"`
 	Timeout    string            `json:"timeout"`
+	Conditions *Conditions       `json:"conditions,omitempty"`
 	Command    []string          `json:"command"` // flakekit run's flags, for reruns
 }
 

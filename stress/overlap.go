@@ -39,7 +39,8 @@ func (s spot) String() string { return cmp.Or(s.test.Name, s.location, "the suit
 
 type spotTally struct {
 	failures int
-	seed     int64
+	// seeds are those of its first failures. Under any other, it may pass for the order alone.
+	seeds []int64
 	// cleared is set once it has failed alone, or in a way that other runs can't cause.
 	cleared bool
 	// shared is the file or port that a message names.
@@ -59,7 +60,7 @@ func (o *overlap) add(a *trial.Attempt) {
 	for _, f := range a.Result.Failures {
 		at := spot{f.Test, f.Location}
 		if o.spots[at] == nil && len(o.spots) < maxGroups {
-			o.spots[at] = &spotTally{seed: a.Seed}
+			o.spots[at] = &spotTally{}
 		}
 		t := o.spots[at]
 		if t == nil || counted[at] {
@@ -67,6 +68,9 @@ func (o *overlap) add(a *trial.Attempt) {
 		}
 		counted[at] = true
 		t.failures++
+		if len(t.seeds) < mostAlone {
+			t.seeds = append(t.seeds, a.Seed)
+		}
 		// Each run has an API server and memory of its own.
 		t.cleared = t.cleared || !a.Company || f.Kind == gotest.DataRace || gotest.Cause(f.Message) == gotest.CauseConflict
 		if match := sharedThing.FindStringSubmatch(f.Message); match != nil && t.shared == "" {
@@ -105,7 +109,8 @@ func (d *soloRuns) Next(func(*trial.Suite) bool) *trial.Run {
 	}
 	d.busy = true
 	d.made++
-	run := d.newRun(d.lane, d.planned*d.Shards+d.made, d.lane.overlap.spots[open[0]].seed)
+	seeds := d.lane.overlap.spots[open[0]].seeds
+	run := d.newRun(d.lane, d.planned*d.Shards+d.made, seeds[d.made%len(seeds)])
 	run.Name += "-alone"
 	return run
 }
@@ -120,9 +125,10 @@ func (d *soloRuns) Finished(a *trial.Attempt) (keep bool, err error) {
 	d.busy = false
 	for at := range d.suspects {
 		failed := slices.ContainsFunc(a.Result.Failures, func(f gotest.Failure) bool { return f.Test == at.test })
+		passed := at.test == (gotest.Test{}) || slices.Contains(a.Result.Cases, gotest.Case{Test: at.test})
 		if failed {
 			delete(d.suspects, at)
-		} else if at.test == (gotest.Test{}) || slices.Contains(a.Result.Cases, gotest.Case{Test: at.test}) {
+		} else if passed && slices.Contains(d.lane.overlap.spots[at].seeds, a.Seed) {
 			d.suspects[at]++
 		}
 	}
@@ -131,12 +137,18 @@ func (d *soloRuns) Finished(a *trial.Attempt) (keep bool, err error) {
 
 // checkOverlap makes a few runs alone, which count in no rate, if they can show that a failure needs company.
 func (s *scheduler) checkOverlap(ctx context.Context, l *lane) error {
+	if s.stop != "" { // The user has asked that no new run begin.
+		return nil
+	}
 	d := &soloRuns{scheduler: s, lane: l, suspects: map[spot]int{}}
 	took := time.Since(s.started)
 	for at, t := range l.overlap.spots {
 		allowed := max(leastAloneTime, took/4)
 		if t.shared != "" {
 			allowed = max(allowed, took)
+		}
+		if s.Duration > 0 {
+			allowed = max(min(allowed, s.Duration-took), 0)
 		}
 		most := min(mostAlone, int(allowed/max(l.spent/time.Duration(l.results), 1)))
 		// A hunt's controls are few, and it has trials for failures that don't point to another run.

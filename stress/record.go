@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/flakekit/flakekit/internal/trial"
 )
@@ -18,8 +19,11 @@ func (s *scheduler) Finished(finished *trial.Attempt) (keep bool, err error) {
 	} else if result.Usage != "" && s.Exec == "" {
 		return false, fmt.Errorf("the tests of %s refuse their flags: %s\nAfter --, flags go to the test binary itself, which spells them -test.run=X and -ginkgo.focus=X", l.Name, result.Usage)
 	}
-	if finished.Gap != "" {
-		if err := s.log(event{Gap: finished.Gap}); err != nil {
+	for _, gap := range []string{finished.Gap, result.Gap} {
+		if gap == "" || slices.Contains(t.gaps, gap) {
+			continue
+		}
+		if err := s.log(event{Gap: gap}); err != nil {
 			return false, err
 		}
 	}

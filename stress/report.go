@@ -55,12 +55,14 @@ type Report struct {
 	// ModuleDirs holds that folder for each package of another module, as in a go.work.
 	ModuleDirs map[string]string `json:"moduleDirs,omitempty"`
 
-	Campaign Campaign  `json:"campaign"`
-	Load     Load      `json:"load"`
-	Tests    []Test    `json:"tests"`
-	Groups   []Group   `json:"groups"`
-	Trouble  []Trouble `json:"trouble"`
-	Findings []Finding `json:"findings"`
+	Campaign Campaign `json:"campaign"`
+	Load     Load     `json:"load"`
+	// Conditions is nil in the reports of the first release.
+	Conditions *Conditions `json:"conditions,omitempty"`
+	Tests      []Test      `json:"tests"`
+	Groups     []Group     `json:"groups"`
+	Trouble    []Trouble   `json:"trouble"`
+	Findings   []Finding   `json:"findings"`
 	// Accepted holds the findings that a baseline has. They are not among Findings.
 	Accepted []Finding `json:"accepted,omitempty"`
 	// Hunt is set by flakekit hunt. The runs above are then its controls, with no fault.
@@ -69,6 +71,14 @@ type Report struct {
 
 // Rate returns the suite's failure rate.
 func (r *Report) Rate() Rate { return Rate{r.FailedRuns, r.Runs} }
+
+// Conditions are the settings beyond the Campaign that can change a rate.
+type Conditions struct {
+	// Parallel is as in Config, and GoFlags is what go env GOFLAGS gave.
+	Parallel int    `json:"parallel,omitempty"`
+	Timeout  string `json:"timeout"`
+	GoFlags  string `json:"goFlags,omitempty"`
+}
 
 // Load is how hard the machine was worked. A rate holds only for its load.
 type Load struct {

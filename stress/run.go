@@ -53,6 +53,7 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 
 	h := header{Version: formatVersion, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Timeout: c.Timeout.String(), Command: c.command()}
 	h.Hunt = s.controls != nil
+	h.Conditions = &Conditions{Parallel: c.Parallel, Timeout: h.Timeout, GoFlags: s.launcher.GoFlags()}
 	listing := &gotest.Listing{}
 	if c.Exec != "" {
 		s.addLane(s.launcher.Command(ctx, c.Exec))

@@ -201,7 +201,7 @@ func (t *tally) wantsLog(a *attempt) bool {
 
 func (t *tally) report(dir string) *Report {
 	r := &Report{
-		Dir: dir, Version: formatVersion, Campaign: t.Campaign, ModuleDir: t.ModuleDir, ModuleDirs: t.ModuleDirs, FailedRuns: t.failed, TroubledRuns: t.troubled,
+		Dir: dir, Version: formatVersion, Campaign: t.Campaign, ModuleDir: t.ModuleDir, ModuleDirs: t.ModuleDirs, Conditions: t.Conditions, FailedRuns: t.failed, TroubledRuns: t.troubled,
 		Tests: []Test{}, Findings: []Finding{}, Trouble: append([]Trouble{}, t.trouble...), Notes: append([]string{}, t.notes...),
 	}
 	for _, run := range t.runs {

@@ -31,13 +31,15 @@ func TestAForgottenNamespaceIsNotGone(t *testing.T) {
 	cached, err := client.New(r.cfg, client.Options{Mapper: r.client.RESTMapper(), Cache: &client.CacheOptions{Reader: informers}})
 	ts.Must(t, err)
 	r.Eventually(testkit.Fetch(r.ctx, informers, cm)).ShouldNot(testkit.BeGone())
-	for _, reader := range []client.Reader{informers, cached} {
+	for _, reader := range []client.Reader{informers, cached, fake.NewClientBuilder().WithObjects(cm.DeepCopy()).Build()} {
 		forgetful := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: cm.Name}}
 		r.Expect(testkit.Fetch(r.ctx, reader, forgetful)()).Error().To(MatchError(ContainSubstring("has no namespace")))
 		r.Expect(testkit.WaitForCacheDeletion(r.ctx, reader, forgetful)).To(MatchError(ContainSubstring("has no namespace")))
 		r.Expect(testkit.Fetch(r.ctx, reader, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: cm.Namespace}})()).Error().To(MatchError(ContainSubstring("has no name")))
 		r.Expect(testkit.Fetch(r.ctx, reader, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "never-made"}})()).To(testkit.BeGone())
 	}
+	// This client fills the namespace in.
+	r.Expect(testkit.Fetch(r.ctx, client.NewNamespacedClient(r.client, ts.Namespace(t)), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: cm.Name}})()).To(testkit.BeGone())
 }
 
 func TestCreateOrUpdateReportsAsControllerutilDoes(t *testing.T) {

@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -51,8 +51,9 @@ test failure, shows a build error, or names a test that isn't here.`,
 			if err == nil {
 				err = aimChase(cmd, &chase, config, at)
 			}
-			if err != nil && config.Out != "" && !isWithin(config.Packages, config.Out) {
-				return errors.Join(err, outdir.Retire(config.Out, config.Dir))
+			// A report that is being chased stays where it is until the new one is begun.
+			if err == nil && !isWithin(config.Packages, cmp.Or(config.Out, outdir.DefaultRoot(config.Dir))) {
+				err = outdir.Retire(config.Out, config.Dir)
 			}
 			if err != nil {
 				return err
@@ -114,16 +115,6 @@ func aimChase(cmd *cobra.Command, chase *hunt.Chase, config stress.Config, at st
 	target, err := checkout.AtLine(at, config.Dir)
 	chase.Targets = []*aim.Target{target}
 	return err
-}
-
-// isWithin reports whether any of the paths is a folder, or lies below it.
-func isWithin(paths []string, dir string) bool {
-	dir, _ = filepath.Abs(dir)
-	return slices.ContainsFunc(paths, func(path string) bool {
-		path, _ = filepath.Abs(path)
-		below, err := filepath.Rel(dir, path)
-		return err == nil && filepath.IsLocal(below)
-	})
 }
 
 func isFile(path string) bool {

@@ -38,6 +38,7 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 
+	setStaleAside := guardAgainstStale(os.Args[1:])
 	root := newRoot()
 	args, err := respell(root, os.Args[1:])
 	if err == nil {
@@ -54,6 +55,7 @@ func Main() int {
 		fmt.Fprintln(os.Stderr, "flakekit: interrupted")
 		return int(exitInterrupted)
 	}
+	setStaleAside()
 	fmt.Fprintln(os.Stderr, report.Plain("flakekit: "+err.Error()))
 	return int(exitError)
 }

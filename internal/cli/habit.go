@@ -138,8 +138,9 @@ func whereTo(name, value string, attached bool) string {
 			return way.advice
 		}
 	}
-	if strings.HasPrefix(name, "test.") || strings.HasPrefix(name, "ginkgo.") {
-		flag, _ := written("", nil)
+	if tool, bare, _ := strings.Cut(name, "."); bare != "" && (tool == "test" || tool == "ginkgo") {
+		name = bare
+		flag, _ := written(tool+".", slices.Concat(testBinaryFlags, ginkgoFlags, strings.Fields("run= skip= count= timeout= shuffle= focus= label-filter= seed=")))
 		return afterPackages(flag)
 	}
 	if flag, listed := written("test.", testBinaryFlags); listed {

@@ -29,6 +29,7 @@ func TestOtherFlagsAreShownTheirPlace(t *testing.T) {
 		"run -failfast ./...":       "./... -- -test.failfast",
 		"run -parallel 4":           "-- -test.parallel=4\nFor flakekit's own, which means something else, write --parallel",
 		"hunt --cpu=1,2":            "-- -test.cpu=1,2",
+		"run -ginkgo.focus a":       "-- -ginkgo.focus=a",
 		"run -ginkgo.v":             "-- -ginkgo.v",
 		"run --fail-fast .":         "-- -ginkgo.fail-fast",
 		"chase --flake-attempts 2":  "-- -ginkgo.flake-attempts=2",

@@ -79,8 +79,6 @@ are missing it names them, and exits 3 unless tests failed or something was foun
 			r, err := merge(cmd.Context(), out, dirs...)
 			if err == nil {
 				err = publish(cmd, r)
-			} else if !isWithin(dirs, out) {
-				_ = outdir.Retire(out, "") // If that fails, so has the merge, and has said why.
 			}
 			if err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -49,6 +50,9 @@ It exits 1 if it reports anything; with --fix, if it has left anything. A commen
 			if err == nil && len(left) > 0 {
 				return exitFailed
 			}
+			if err == nil && len(patterns) > 1 { // One that matches nothing is an error by itself.
+				return namePassedOver(cmd, options, patterns)
+			}
 			return err
 		},
 	}
@@ -57,6 +61,16 @@ It exits 1 if it reports anything; with --fix, if it has left anything. A commen
 	f.StringVarP(&options.Dir, "dir", "C", "", "work as if started in this `folder`")
 	f.StringVar(&options.Tags, "tags", "", "build `tags`, separated by commas")
 	return cmd
+}
+
+// namePassedOver keeps a pattern that matches no tests from passing for a clean one.
+func namePassedOver(cmd *cobra.Command, options gotest.Options, patterns []string) error {
+	listing, err := gotest.List(cmd.Context(), options, patterns)
+	if err != nil || len(listing.Gaps) == 0 {
+		return cmd.Context().Err()
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), report.Plain(strings.Join(listing.Gaps, "\n")))
+	return exitInconclusive
 }
 
 // fromHere shortens a path that is below the current folder.

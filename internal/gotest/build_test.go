@@ -29,7 +29,12 @@ func TestAnUnchangedBinaryIsNotLinkedAgain(t *testing.T) {
 	}
 	first := build("TestFirst")
 	g.Expect(os.SameFile(first, build("TestFirst"))).To(gomega.BeTrue())
-	g.Expect(os.SameFile(first, build("TestSecond"))).To(gomega.BeFalse())
+	second := build("TestSecond")
+	g.Expect(os.SameFile(first, second)).To(gomega.BeFalse())
+
+	// The go command would take a cut one for whole.
+	g.Expect(os.Truncate(string(linkedFor(&Package{Dir: dir}, "false false")), second.Size()/2)).To(gomega.Succeed())
+	g.Expect(build("TestSecond").Size()).To(gomega.Equal(second.Size()))
 }
 
 func TestTheOldestBinariesAreEvicted(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -18,7 +19,7 @@ const mostLinked = 2 << 30
 
 // linked is the place in flakekit's cache for one package's last test binary. Go's own cache holds
 // no binaries, and linking one takes seconds, unless the output is there already. The go command
-// checks that it is up to date, so a wrong or damaged one costs only that time. "" is no place.
+// checks that it is up to date, and a checksum beside it that it is whole. "" is no place.
 type linked string
 
 func linkedFor(p *Package, kind ...string) linked {
@@ -30,9 +31,26 @@ func linkedFor(p *Package, kind ...string) linked {
 }
 
 func (l linked) restore(path string) {
-	if l != "" && duplicate(string(l), path) != nil {
+	if l == "" {
+		return
+	}
+	sum, err := os.ReadFile(string(l) + ".sum")
+	if err == nil {
+		err = duplicate(string(l), path)
+	}
+	if err != nil || string(sum) != checksum(path) {
 		_ = os.Remove(path)
 	}
+}
+
+// checksum is against accidents, so a quick one will do. What can't be read has that of nothing.
+func checksum(path string) string {
+	sum := crc32.NewIEEE()
+	if file, err := os.Open(path); err == nil {
+		defer file.Close()
+		_, _ = io.Copy(sum, file)
+	}
+	return fmt.Sprint(sum.Sum32())
 }
 
 func (l linked) keep(path string) {
@@ -45,6 +63,7 @@ func (l linked) keep(path string) {
 	defer os.Remove(staged)
 	if duplicate(path, staged) == nil {
 		_ = os.Rename(staged, string(l))
+		_ = os.WriteFile(string(l)+".sum", []byte(checksum(path)), 0o644)
 	}
 	evict(dir, mostLinked)
 }

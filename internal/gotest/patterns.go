@@ -18,10 +18,14 @@ var matchedNothing = regexp.MustCompile(`(?m)^go: warning: "(.*)" matched no pac
 
 const passTags = "pass the tests' build tags with --tags"
 
+func unmatchedGap(pattern string) string {
+	return pattern + " matched no package: correct it, or " + passTags
+}
+
 // explainPatterns names in a listing what was asked for and has no tests. warnings are go list's.
 func (l *Listing) explainPatterns(uses map[string]patternUse, warnings string) {
 	for _, match := range matchedNothing.FindAllStringSubmatch(warnings, -1) {
-		l.Gaps = append(l.Gaps, fmt.Sprintf("%s matched no package: correct it, or %s", match[1], passTags))
+		l.Gaps = append(l.Gaps, unmatchedGap(match[1]))
 	}
 	var untested []string
 	for _, pattern := range slices.Sorted(maps.Keys(uses)) {

@@ -50,6 +50,7 @@ type Result struct {
 	Cases    []Case
 	Failures []Failure // in the order in which they happened
 	Doubt    string    // why Cases may lack some tests
+	Gap      string    // what was asked for and left untested
 	Unearned string    // why it is no pass, though nothing failed
 	Unrun    bool      // the process ended without running the testing package to its end
 	Usage    string    // the complaint of a binary or shell that refused to start

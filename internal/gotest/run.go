@@ -49,7 +49,7 @@ type Runner interface {
 // Run runs the tests in their package's folder, as go test does.
 func (b *Binary) Run(ctx context.Context, r Run) (Result, error) {
 	seed := strconv.FormatInt(r.Seed, 10)
-	args := []string{"-test.paniconexit0", "-test.v=test2json", "-test.fullpath"}
+	args := append([]string{"-test.paniconexit0", "-test.v=test2json", "-test.fullpath"}, b.toolchain.testFlags(seed)...)
 	if r.Timeout < NoTimeout {
 		args = append(args, "-test.timeout="+r.Timeout.String()) // Tests read it as t.Deadline.
 	}

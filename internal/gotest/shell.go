@@ -19,14 +19,15 @@ type Shell struct {
 
 var (
 	failedTestLine = regexp.MustCompile(`^\s*(--- FAIL: |\[FAIL\] |\[Fail\] |\[PANICKED!\] )`)
-	// passedPackage is go test's line for a package, or gotestsum's for a cached one.
-	passedPackage = regexp.MustCompile(`^ok +\t\S+\t|^✓ +\S+ \(cached\)`)
+	// passedPackage is go test's line for a package, also within JSON, or gotestsum's for a cached one.
+	passedPackage = regexp.MustCompile(`^ok +\t\S+\t|^\{.*"Output":"ok +\\t|^✓ +\S+ \(cached\)`)
 )
 
 // shellOutput is what a command's output shows of the tests that it ran.
 type shellOutput struct {
 	firstFailure, noServer string
-	passed, empty, cached  int // packages
+	unmatched              string // a pattern
+	passed, empty, cached  int    // packages
 }
 
 func (o *shellOutput) observe(line []byte) {
@@ -36,6 +37,9 @@ func (o *shellOutput) observe(line []byte) {
 	}
 	if o.noServer == "" && bytes.Contains(line, []byte(NoControlPlane)) {
 		o.noServer = string(line) + "\n"
+	}
+	if match := matchedNothing.FindSubmatch(head); match != nil {
+		o.unmatched = string(match[1])
 	}
 	if !passedPackage.Match(head) {
 		return
@@ -71,6 +75,9 @@ func (c Shell) Run(ctx context.Context, r Run) (Result, error) {
 	}
 	s.flush()
 	result := Result{PortBusy: s.portBusy, Wall: time.Since(start), CPU: end.CPU}
+	if output.unmatched != "" {
+		result.Gap = unmatchedGap(output.unmatched)
+	}
 	switch {
 	case end.timedOut > 0:
 		result.Dump = s.crash.String()

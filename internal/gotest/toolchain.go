@@ -45,6 +45,22 @@ func (t Toolchain) path(env []string) string {
 	return bin + string(os.PathListSeparator) + rest
 }
 
+// testFlags returns those in GOFLAGS that go test would pass to a test binary, but for the ones that
+// flakekit decides itself. seed is for -shuffle=on, so that the order can be had again.
+func (t Toolchain) testFlags(seed string) (flags []string) {
+	for _, word := range strings.Fields(t.GOFLAGS) {
+		flag := strings.TrimPrefix(strings.TrimLeft(strings.Trim(word, `'"`), "-"), "test.")
+		name, _, _ := strings.Cut(flag, "=")
+		if flag == "shuffle=on" {
+			flag = "shuffle=" + seed
+		}
+		if slices.Contains([]string{"run", "skip", "short", "shuffle", "failfast", "cpu", "parallel"}, name) {
+			flags = append(flags, "-test."+flag)
+		}
+	}
+	return flags
+}
+
 func lookUp(env []string, name string) (value string, set bool) {
 	for _, assignment := range slices.Backward(env) {
 		if value, ok := strings.CutPrefix(assignment, name+"="); ok {

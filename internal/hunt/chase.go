@@ -42,8 +42,10 @@ type Chase struct {
 // Run chases, and writes report.json. Errors are as for stress.Run.
 func (c Chase) Run(ctx context.Context) (*stress.Report, error) {
 	c.Log = cmp.Or(c.Log, io.Discard)
-	if err := outdir.Retire(c.Out, c.Dir); err != nil {
-		return nil, err
+	if c.Out != "" {
+		if err := outdir.Check(c.Out); err != nil {
+			return nil, err
+		}
 	}
 	launcher, err := newLauncher(ctx, c.Config.Config)
 	if err != nil {

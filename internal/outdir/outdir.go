@@ -36,8 +36,7 @@ const (
 	claim = ".flakekit.lock"
 	stamp = "20060102-150405"
 
-	defaultRoot = ".flakekit"
-	latest      = "latest"
+	latest = "latest"
 )
 
 var contents = []string{JSON, HTML, JUnit, Summary, Journal, Trials, State, Runs}
@@ -93,7 +92,7 @@ func Claim(dir string) (release func(), err error) {
 // It sets aside the one in dir, or, if dir is "", unlinks the latest below parent/.flakekit.
 func Retire(dir, parent string) error {
 	if dir == "" {
-		unlinkLatest(filepath.Join(parent, defaultRoot))
+		unlinkLatest(DefaultRoot(parent))
 		return nil
 	}
 	if !exists(filepath.Join(dir, claim)) {
@@ -133,10 +132,13 @@ func Lock(dir string) (release func(), err error) {
 	return func() { _ = lock.Close() }, nil
 }
 
+// DefaultRoot returns the folder that holds the reports for which no other is named.
+func DefaultRoot(parent string) string { return filepath.Join(parent, ".flakekit") }
+
 // Default makes a folder below parent/.flakekit, which git ignores, and points
 // .flakekit/latest at it.
 func Default(parent string) (string, error) {
-	root := filepath.Join(parent, defaultRoot)
+	root := DefaultRoot(parent)
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return "", fmt.Errorf("%w; name a folder for the report with --out", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -133,6 +134,11 @@ func shortFolder(parent string) (dir string, err error) {
 	}
 	return dir, err
 }
+
+var belowShortFolder = regexp.MustCompile(`/fk[a-z2-7]{3}/`)
+
+// NamesOwnFile reports whether a message has a path in a run's TMPDIR, which no other run can use.
+func NamesOwnFile(message string) bool { return belowShortFolder.MatchString(message) }
 
 // Leave finishes the log, and removes the run's temporary folders.
 func (r Room) Leave() error {

@@ -100,6 +100,9 @@ func (l *Launcher) Scratch() string { return l.box.Work }
 // Setenv adds a variable for all runs.
 func (l *Launcher) Setenv(name, value string) { l.box.Set(name, value) }
 
+// GoFlags returns the GOFLAGS that the suites are built and run with.
+func (l *Launcher) GoFlags() string { return l.toolchain.GOFLAGS }
+
 // CPUs returns how many processors the runs can use.
 func (l *Launcher) CPUs() float64 { return l.meter.CPUs() }
 

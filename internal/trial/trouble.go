@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/flakekit/flakekit/internal/gotest"
+	"github.com/flakekit/flakekit/internal/sandbox"
 )
 
 const (
@@ -53,6 +54,9 @@ func (l *Launcher) endDoomed() {
 // finds taken a port which the system gave it has collided with itself, and that is a real failure.
 // But envtest only suggests a port, which another run can take before the suite's set-up binds it.
 func (l *Launcher) isOurs(a *Attempt, t gotest.Trouble) bool {
+	if t.Cause == gotest.CausePort && t.Port == 0 && sandbox.NamesOwnFile(t.Message) {
+		return false
+	}
 	if t.Cause != gotest.CausePort || l.isFixed(a.Suite, t.Port) {
 		return true
 	}
