@@ -45,7 +45,8 @@ func TestDocsQuoteRealCode(t *testing.T) {
 	blocks := 0
 	for _, page := range pages() {
 		for _, block := range goBlock.FindAllStringSubmatch(read(t, page), -1) {
-			if blocks++; !strings.Contains(code.String(), block[1]) {
+			blocks++
+			if !strings.Contains(code.String(), block[1]) {
 				t.Errorf("%s has Go that no example has:\n%s", page, block[1])
 			}
 		}

@@ -154,7 +154,8 @@ type journalReader struct {
 func openJournal(dir string) (*journalReader, error) {
 	r := &journalReader{path: filepath.Join(dir, outdir.Journal)}
 	var err error
-	if r.file, err = os.Open(r.path); errors.Is(err, fs.ErrNotExist) {
+	r.file, err = os.Open(r.path)
+	if errors.Is(err, fs.ErrNotExist) {
 		if _, err := os.Stat(dir); err != nil {
 			return nil, fmt.Errorf("there is no report folder %s", dir)
 		}

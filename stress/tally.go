@@ -130,7 +130,8 @@ func (t *tally) add(e event) error {
 	for rule, n := range a.Injected {
 		t.injected[rule] += n
 	}
-	if run.results++; int(run.results) == len(t.Targets) {
+	run.results++
+	if int(run.results) == len(t.Targets) {
 		t.done++
 	}
 	if len(a.Failures) > 0 && !run.failed {
@@ -145,7 +146,8 @@ func (t *tally) addTests(target *targetTally, a *attempt) error {
 	for _, c := range a.cases {
 		test := target.tests[c.Test]
 		if test == nil {
-			if t.tests++; t.tests > maxTests {
+			t.tests++
+			if t.tests > maxTests {
 				return fmt.Errorf("more than %d different tests: give subtests names that are the same in every run, or test fewer packages", maxTests)
 			}
 			test = &testTally{}
@@ -271,7 +273,8 @@ func displayNames(tests map[gotest.Test]*testTally) map[gotest.Test]string {
 	}
 	names := make(map[gotest.Test]string, len(tests))
 	for test := range maps.Keys(tests) {
-		if names[test] = test.Name; uses[test.Name] > 1 && test.Declared != "" {
+		names[test] = test.Name
+		if uses[test.Name] > 1 && test.Declared != "" {
 			names[test] += " (" + test.Declared + ")"
 		}
 	}

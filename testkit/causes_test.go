@@ -93,7 +93,8 @@ type releasing struct {
 }
 
 func (r releasing) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	if *r.reads++; *r.reads == 3 {
+	*r.reads++
+	if *r.reads == 3 {
 		r.release()
 	}
 	return r.Reader.Get(ctx, key, obj, opts...)

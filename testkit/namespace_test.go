@@ -80,7 +80,8 @@ func impatient(t *testing.T, ending string, n int) (context.Context, *rest.Confi
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(req *http.Request) (*http.Response, error) {
 			if req.Method == http.MethodGet && strings.HasSuffix(req.URL.Path, ending) {
-				if n--; n == 0 {
+				n--
+				if n == 0 {
 					giveUp()
 				}
 			}

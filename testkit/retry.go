@@ -82,7 +82,8 @@ func (c *call) repeat(attempt func() error) error {
 		_, ok := err.(again) //nolint:errorlint // Only this call's own mark counts, not one from a nested call.
 		return ok
 	}, func() error {
-		if err = c.pause(err, math.MaxInt64); err == nil {
+		err = c.pause(err, math.MaxInt64)
+		if err == nil {
 			c.attempts++
 			err = attempt()
 		}

@@ -58,7 +58,8 @@ func secretsOf(objects []unstructured.Unstructured) *strings.Replacer {
 func spellings(value string) []string {
 	var forms []string
 	for _, text := range append(strings.Split(value, "\n"), value) {
-		if text = strings.TrimSpace(text); len(text) >= shortestSought {
+		text = strings.TrimSpace(text)
+		if len(text) >= shortestSought {
 			inJSON, _ := json.Marshal(text)
 			inGo := strconv.Quote(text)
 			forms = append(forms, text, string(inJSON[1:len(inJSON)-1]), inGo[1:len(inGo)-1], url.QueryEscape(text), url.PathEscape(text), url.User(text).String())

@@ -109,7 +109,8 @@ func (o *objectCall) versionAfter(version string, later *unstructured.Unstructur
 		}
 		middle := low + (high-low)/2
 		var then *unstructured.Unstructured
-		if then, err = o.at(strconv.FormatUint(middle, 10)); err == nil && then.GetResourceVersion() == version {
+		then, err = o.at(strconv.FormatUint(middle, 10))
+		if err == nil && then.GetResourceVersion() == version {
 			low = middle
 		} else if err == nil {
 			later = then

@@ -165,7 +165,8 @@ func TestClientGosOwnResendIsNoticed(t *testing.T) {
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(req *http.Request) (*http.Response, error) {
 			if req.Method == http.MethodPut {
-				if puts++; puts == 2 {
+				puts++
+				if puts == 2 {
 					return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 				}
 			}

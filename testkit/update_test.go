@@ -43,7 +43,8 @@ func TestAppendLandsOnceAndKeepsTheRivals(t *testing.T) {
 		calls := 0
 		cm.Data["stale"] = "set outside mutate"
 		r.Expect(modify(r.ctx, r.client, cm, func() error {
-			if calls++; calls == 1 {
+			calls++
+			if calls == 1 {
 				r.rival(cm, "rival,")
 				cm.Labels = map[string]string{"first-attempt": "only"}
 			}

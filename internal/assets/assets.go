@@ -103,7 +103,8 @@ func search(ctx context.Context, dir string) (Set, []error) {
 		root, err := place.root()
 		if err == nil {
 			var set Set
-			if set, err = newestIn(ctx, root, place.name); err == nil {
+			set, err = newestIn(ctx, root, place.name)
+			if err == nil {
 				return set, nil
 			}
 		}

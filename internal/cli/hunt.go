@@ -168,7 +168,8 @@ the test passed, and 3 if it can't tell.`,
 			output := report.NewPlainWriter(cmd.OutOrStdout())
 			replay.Output, replay.Log = output, newProgress(cmd.ErrOrStderr())
 			result, why, err := replay.Run(ctx)
-			if output.Flush(); err != nil {
+			output.Flush()
+			if err != nil {
 				return err
 			}
 			verdict := map[hunt.Result]string{hunt.Reproduced: "REPRODUCED", hunt.Survived: "SURVIVED", hunt.Unknown: "INCONCLUSIVE"}[result]

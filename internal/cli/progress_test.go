@@ -20,7 +20,8 @@ func TestProgress(t *testing.T) {
 		p.update(stress.Progress{Done: 1, Planned: 9, Running: 2, Elapsed: 5 * time.Second, Left: time.Minute})
 		fmt.Fprintln(p, "::note")
 		p.update(stress.Progress{Done: 2, Planned: 9, Running: 2, Elapsed: 10 * time.Second, Left: time.Minute})
-		if p.clear(); out.String() != want {
+		p.clear()
+		if out.String() != want {
 			t.Errorf("live %v: %q", live, out.String())
 		}
 	}

@@ -70,7 +70,9 @@ func (c *comparison) lateStart() (part string) {
 	// Of several, the one to blame has work waiting for it: an object that the test wrote before it had started.
 	for _, h := range holds {
 		start := c.startOf(h.Part)
-		if slices.ContainsFunc(c.failing.moves, func(m *move) bool { return c.overtakes(m, start) && m.write() != nil && c.reconciles(h.Part, m.write()) }) {
+		if slices.ContainsFunc(c.failing.moves, func(m *move) bool {
+			return c.overtakes(m, start) && m.write() != nil && c.reconciles(h.Part, m.write())
+		}) {
 			return h.Part
 		}
 	}

@@ -46,7 +46,8 @@ func ParseRule(text string, seed int64) (rule Rule, after time.Duration, err err
 			zero = rule.Every == 0
 		case "probability":
 			number, percent := strings.CutSuffix(value, "%")
-			if rule.Probability, err = strconv.ParseFloat(number, 64); percent {
+			rule.Probability, err = strconv.ParseFloat(number, 64)
+			if percent {
 				rule.Probability /= 100
 			}
 			zero = rule.Probability == 0

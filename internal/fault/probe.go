@@ -206,7 +206,8 @@ func (p *Probe) addRules() {
 		if err != nil {
 			panic(fmt.Sprint("flakekit: ", err))
 		}
-		if rule.planned = i + 1; after > 0 {
+		rule.planned = i + 1
+		if after > 0 {
 			time.AfterFunc(after, func() { _, _ = p.engine.Add(rule) })
 		} else {
 			_, _ = p.engine.Add(rule)
@@ -251,7 +252,8 @@ func (p *Probe) identify(x *exchange, r *Record, resp *http.Response) {
 	}
 	data, err := io.ReadAll(resp.Body)
 	_ = resp.Body.Close()
-	if resp.Body = io.NopCloser(bytes.NewReader(data)); err != nil {
+	resp.Body = io.NopCloser(bytes.NewReader(data))
+	if err != nil {
 		resp.Body = io.NopCloser(io.MultiReader(resp.Body, failingReader{err}))
 	}
 	if listing {
@@ -262,7 +264,8 @@ func (p *Probe) identify(x *exchange, r *Record, resp *http.Response) {
 	if x.Subresource == "" {
 		r.Kind = meta.Kind
 	}
-	if r.UID, r.Version = string(meta.UID), meta.ResourceVersion; r.Name == "" {
+	r.UID, r.Version = string(meta.UID), meta.ResourceVersion
+	if r.Name == "" {
 		r.Name = meta.Name
 	}
 	if !x.Reads() {

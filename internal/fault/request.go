@@ -97,11 +97,13 @@ func newExchange(req *http.Request, base http.RoundTripper) *exchange {
 	case http.MethodPut:
 		x.Verb = Update
 	case http.MethodPatch:
-		if x.Verb = Patch; strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch") {
+		x.Verb = Patch
+		if strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch") {
 			x.Verb = Apply
 		}
 	case http.MethodDelete:
-		if x.Verb = Delete; !named {
+		x.Verb = Delete
+		if !named {
 			x.Verb = DeleteCollection
 		}
 	default:
@@ -174,7 +176,8 @@ func (x *exchange) body() []byte {
 	_ = req.Body.Close()
 	x.http = req.Clone(req.Context())
 	x.http.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
-	if x.http.Body, _ = x.http.GetBody(); err != nil {
+	x.http.Body, _ = x.http.GetBody()
+	if err != nil {
 		x.http.Body, x.http.GetBody = io.NopCloser(failingReader{err}), nil
 	}
 	return data

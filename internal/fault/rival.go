@@ -101,7 +101,8 @@ func (r rival) withdraw(meta metav1.ObjectMeta) error {
 	for len(r.others(meta)) < len(meta.ManagedFields) {
 		_, err := r.write(meta, r.others(meta))
 		if apierrors.IsConflict(err) {
-			if meta, err = r.read(); err == nil {
+			meta, err = r.read()
+			if err == nil {
 				continue
 			}
 		}

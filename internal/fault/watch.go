@@ -155,7 +155,8 @@ func (w *watch) Read(p []byte) (int, error) {
 		case <-w.ended:
 			w.unread, w.err = w.last.event, w.last.err
 		default:
-			if w.err = next.err; w.err == nil {
+			w.err = next.err
+			if w.err == nil {
 				w.unread = next.event
 			}
 		}

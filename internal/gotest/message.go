@@ -24,7 +24,8 @@ func (f Failure) Gist() string {
 	}
 	var lines []string
 	for line := range strings.Lines(f.Message) {
-		if line = strings.TrimSpace(line); line != "" && len(lines) < keep {
+		line = strings.TrimSpace(line)
+		if line != "" && len(lines) < keep {
 			line, _, _ = strings.Cut(line, "{") // the dump of an object
 			lines = append(lines, noise.ReplaceAllString(line[:min(len(line), 300)], "#"))
 		}

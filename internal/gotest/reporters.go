@@ -64,7 +64,8 @@ func addReporter(source []byte) (name, rewritten string) {
 	importedAs := ""
 	for _, spec := range file.Imports {
 		if spec.Path.Value == `"`+ginkgoV1+`"` {
-			if importedAs = "ginkgo"; spec.Name != nil {
+			importedAs = "ginkgo"
+			if spec.Name != nil {
 				importedAs = spec.Name.Name
 			}
 		}

@@ -45,7 +45,8 @@ func (t *Timeline) add(e Event) {
 }
 
 func (t *Timeline) keep(e Event) {
-	if t.events = append(t.events, e); e.Failure != nil {
+	t.events = append(t.events, e)
+	if e.Failure != nil {
 		t.sofar.Failures = append(t.sofar.Failures, *e.Failure)
 	}
 }
@@ -99,7 +100,8 @@ func (t *Timeline) readSpecs() {
 			e.Test = Test{Name: line.Name, Declared: t.module.rel(line.Declared)}
 		}
 		var s specs
-		if s.add(*line, e.Test, t.module); !e.Begins && len(s.failures) > 0 {
+		s.add(*line, e.Test, t.module)
+		if !e.Begins && len(s.failures) > 0 {
 			e.Failure, e.Failed = &s.failures[0], true
 		}
 		// v2 reports its suite's own nodes only in the final list.

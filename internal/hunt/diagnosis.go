@@ -54,7 +54,8 @@ func (s *search) passes(c evidence.Case) []evidence.Answer {
 		s.history.Controls(evidence.Control(c.Seen.Test, c.Question.Orders)),
 		slices.DeleteFunc(s.history.Of(c.Seen.Test), func(a evidence.Answer) bool { return c.Cure != nil && paused(a) != (c.Cure.Hold == fault.SlowTest) }),
 	} {
-		if answers = slices.DeleteFunc(answers, failed); len(answers) > 0 {
+		answers = slices.DeleteFunc(answers, failed)
+		if len(answers) > 0 {
 			return answers[:min(len(answers), passingRead)]
 		}
 	}

@@ -48,7 +48,8 @@ func (l *Log) Write(p []byte) (int, error) {
 func (l *Log) Close() error {
 	if dropped := l.total - l.head - l.tail; dropped > 0 && l.err == nil {
 		ring, oldest := make([]byte, l.tail), dropped%l.tail
-		if _, l.err = l.file.ReadAt(ring, l.head); l.err == nil {
+		_, l.err = l.file.ReadAt(ring, l.head)
+		if l.err == nil {
 			end := fmt.Appendf(nil, "\n[flakekit: %d bytes of output left out]\n", dropped)
 			_, l.err = l.file.WriteAt(append(append(end, ring[oldest:]...), ring[:oldest]...), l.head)
 		}

@@ -70,7 +70,8 @@ func (g *Governor) kept() int { return min(g.limit, g.base()) }
 // Observe takes a reading, and the memory last seen in use by each run.
 func (g *Governor) Observe(r machine.Reading, memory []uint64) {
 	running := len(memory)
-	if g.ticks++; running > g.running {
+	g.ticks++
+	if running > g.running {
 		g.ticks = 1
 	}
 	g.running = running
@@ -80,7 +81,8 @@ func (g *Governor) Observe(r machine.Reading, memory []uint64) {
 	due := !g.servers || g.ticks >= g.gap
 
 	if idle {
-		if g.calm++; g.calm == forgiveness {
+		g.calm++
+		if g.calm == forgiveness {
 			g.gap, g.calm = max(g.gap/2, serverGap), 0
 		}
 	}

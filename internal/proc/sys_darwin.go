@@ -27,7 +27,8 @@ func awaitExit(pid int) {
 		// Registering fails with ESRCH if it has exited already.
 		_, err = unix.Kevent(queue, events, nil, nil)
 		for err == nil || errors.Is(err, unix.EINTR) {
-			if _, err = unix.Kevent(queue, nil, events, nil); err == nil {
+			_, err = unix.Kevent(queue, nil, events, nil)
+			if err == nil {
 				return
 			}
 		}

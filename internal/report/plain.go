@@ -45,7 +45,8 @@ func NewPlainWriter(w io.Writer) *PlainWriter { return &PlainWriter{w: w} }
 func (p *PlainWriter) Write(data []byte) (int, error) {
 	const longest = 64 << 10
 	for part := range bytes.Lines(data) {
-		if p.line = append(p.line, part...); part[len(part)-1] == '\n' || len(p.line) > longest {
+		p.line = append(p.line, part...)
+		if part[len(part)-1] == '\n' || len(p.line) > longest {
 			p.Flush()
 		}
 	}

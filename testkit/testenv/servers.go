@@ -58,7 +58,8 @@ func prepareServers(ctx context.Context, env *envtest.Environment, timeout time.
 	if err == nil && runtime.GOOS == "linux" {
 		guard := exec.Command("sh", "-c", guardScript, "testenv-guard", dir)
 		detach(guard)
-		if s.lifeline, err = guard.StdinPipe(); err == nil {
+		s.lifeline, err = guard.StdinPipe()
+		if err == nil {
 			err = guard.Start()
 		}
 		if err == nil {

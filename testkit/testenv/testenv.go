@@ -131,7 +131,8 @@ func (e *Env) start(ctx context.Context, opts Options, onStop func(func() error)
 	}
 	var err error
 	e.Config = wrap(opts.WrapClient)
-	if e.Client, err = client.NewWithWatch(e.Config, client.Options{Scheme: env.Scheme}); err != nil || opts.Setup == nil {
+	e.Client, err = client.NewWithWatch(e.Config, client.Options{Scheme: env.Scheme})
+	if err != nil || opts.Setup == nil {
 		return err
 	}
 	return e.startManager(ctx, wrap(opts.WrapManager), opts, onStop)
