@@ -17,7 +17,7 @@ var NoRefetch = newAnalyzer("norefetch", "report retries that update an object w
 	if call, ok := ast.Unparen(s.Polled).(*ast.CallExpr); ok && typed.IsError(s.Info.TypeOf(call)) {
 		if r, updates := s.UpdateOf(call); updates {
 			s.report(call, fixOf("Retry with a new read")(s.File.Retry(call, rewrite.ClientGo)),
-				"%s gets the result of one update of %s, and so retries nothing", s.Name, types.ExprString(r.Object))
+				"%s gets the result of one update of %s, and so retries nothing: read, change and update inside a function", s.Name, types.ExprString(r.Object))
 		}
 	}
 	for _, call := range s.ownCalls() {

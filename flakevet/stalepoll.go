@@ -14,6 +14,12 @@ var StalePoll = newAnalyzer("stalepoll", "report waits that never read their obj
 	if s.OnError {
 		return
 	}
+	if call, ok := ast.Unparen(s.Polled).(*ast.CallExpr); ok {
+		if r, isRequest := s.RequestOf(call); isRequest && r.Reads() {
+			s.report(call, fix{}, "%s gets the result of one %s, and so reads nothing again: make the call inside a function", s.Name, r.Method)
+			return
+		}
+	}
 	if s.function.Node == nil {
 		if obj := s.onlyObject(s.Polled); obj != nil && s.isValue(s.Polled) {
 			s.report(s.Polled, fix{}, "%s gets a value of %s, and not a function, so it sees the same at every poll", s.Name, obj.Name())

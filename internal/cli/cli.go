@@ -82,6 +82,9 @@ Results go to stdout and progress to stderr. The exit status is:
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if cmd.Flags().Lookup("env") == nil { // It runs no tests.
+			return fmt.Errorf("%w\nSee %s --help", err, cmd.CommandPath())
+		}
 		return fmt.Errorf("%w\nSee %s --help. Flags for the test binary go after --", err, cmd.CommandPath())
 	})
 	root.Flags().Bool("version", false, "print flakekit's version") // Without cobra's -v, which reads as verbose.

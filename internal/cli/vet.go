@@ -42,7 +42,7 @@ It exits 1 if it reports anything; with --fix, if it has left anything. A commen
 			left := code.Diagnostics
 			if apply {
 				left, err = fix.Suggested(code)
-				fmt.Fprintf(cmd.ErrOrStderr(), "fixed %d of %d\n", len(code.Diagnostics)-len(left), len(code.Diagnostics))
+				fmt.Fprintf(cmd.ErrOrStderr(), "fixed %d of %d; git diff shows how, and those that are left need an edit by hand\n", len(code.Diagnostics)-len(left), len(code.Diagnostics))
 			}
 			for _, d := range left {
 				fmt.Fprintln(cmd.OutOrStdout(), report.Plain(fmt.Sprintf("%s:%d:%d: %s (%s)", fromHere(d.Filename), d.Line, d.Column, d.Message, d.Rule)))

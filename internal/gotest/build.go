@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -81,6 +82,13 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 		}
 	}
 	return bin, nil
+}
+
+// Compiled returns about how many packages the build under way below work has compiled. The go command
+// tells nothing of its progress, but makes a folder for each.
+func Compiled(work string) int {
+	folders, _ := fs.Glob(os.DirFS(work), "go-build*/b*")
+	return len(folders)
 }
 
 // writeOverlay stores files, given by their pretended paths, for go's -overlay.

@@ -64,6 +64,9 @@ func (p *Package) Imports(path string) bool {
 	return ok
 }
 
+// Size returns the number of packages in the test binary.
+func (p *Package) Size() int { return len(p.imports) }
+
 // DirOf returns the folder of a package that the test binary holds.
 func (p *Package) DirOf(path string) string { return p.imports[path].dir }
 

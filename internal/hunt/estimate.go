@@ -57,11 +57,15 @@ func (s *search) expectedTrials() float64 {
 
 // estimate says how long the hunt is likely to take, and what helps if that is more than its budget.
 func (h *hunter) estimate() {
-	r, trials := h.report, 0.0
+	r := h.report
+	var trials, width float64
 	for _, s := range h.searches {
 		trials += s.expectedTrials()
+		if s.suite == nil || s.suite.Overlaps() {
+			width += sideBySide
+		}
 	}
-	width := float64(sideBySide * len(h.searches))
+	width = max(width, 1) // Suites with fixed ports take turns.
 	if h.config.Parallel > 0 {
 		width = min(width, float64(h.config.Parallel))
 	}

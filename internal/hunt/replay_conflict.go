@@ -69,7 +69,7 @@ func (p *player) replayConflict(ctx context.Context) (Result, string, error) {
 		case o == nil:
 			doubt = fmt.Sprintf("%q didn't run; if it has been renamed, hunt again", p.Finding.Test)
 		case o.Failure == nil && landed:
-			return Survived, site + " got a real conflict, and retries after a conflict", nil
+			return Survived, site + " got a real conflict, and its retry landed", nil
 		case o.Failure == nil:
 			return Survived, site + " got a real conflict, and the tests pass all the same", nil
 		case landed && o.Failure.Location != p.Finding.Location && !r.Files.edited(p.code):

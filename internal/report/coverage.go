@@ -23,7 +23,7 @@ func writeCoverage(h *stress.Hunt) string {
 			parts = append(parts, fmt.Sprint(count[verdict], " ", verdictWords(verdict)))
 		}
 	}
-	return fmt.Sprintf("%d in the tests: %s", len(h.Sites), strings.Join(parts, ", "))
+	return fmt.Sprintf("of the tests' %d lines that update an object: %s", len(h.Sites), strings.Join(parts, ", "))
 }
 
 // verdictWords are for people, where the verdict itself is for programs.
@@ -32,7 +32,7 @@ func verdictWords(v stress.SiteVerdict) string {
 	case stress.SiteRacy:
 		return "racy"
 	case stress.SiteNoRival:
-		return "with no other writer"
+		return "with no other writer seen"
 	}
 	return string(v)
 }
@@ -57,7 +57,7 @@ func testCoverage(h *stress.Hunt) string {
 func missedTests(h *stress.Hunt) (lines []string) {
 	for _, c := range h.Coverage {
 		if len(c.Missed) > 0 {
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s, by %s: %s", c.Test, strings.Join(c.Missed, ", "), c.Reason), ": "))
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%q was not tried with %s: %s", c.Test, strings.Join(c.Missed, ", "), c.Reason), ": "))
 		}
 	}
 	return lines
@@ -82,7 +82,7 @@ func huntCoverage(h *stress.Hunt) (text string) {
 		text = "Tests: " + tests + ". "
 	}
 	if writes := writeCoverage(h); writes != "" {
-		text += "Updates: " + writes + "."
+		text += "Writes: " + writes + "."
 	}
 	return strings.TrimSpace(text)
 }

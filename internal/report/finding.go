@@ -80,9 +80,9 @@ func counts(f stress.Finding) string {
 	without := fmt.Sprintf(", %d of %d ", f.ControlFailures, f.Controls)
 	switch t := f.Timing; {
 	case t != nil:
-		return with + fmt.Sprintf("with %d ms, %d of %d with no delay", t.Millis, t.ControlFailures, t.Controls)
+		return with + fmt.Sprintf("with a delay of up to %d ms, %d of %d with no delay", t.Millis, t.ControlFailures, t.Controls)
 	case f.Start != nil:
-		return with + fmt.Sprintf("with %d ms", f.Start.Millis) + without + "with no delay"
+		return with + fmt.Sprintf("with a delay of up to %d ms", f.Start.Millis) + without + "with no delay"
 	case f.Order != nil:
 		return with + "after that test" + without + "otherwise"
 	case f.Error != nil:

@@ -31,7 +31,7 @@ func gateDetails(r *stress.Report) (lines [][2]string) {
 		}
 	}
 	add("chosen", chosen)
-	add("known", accepted)
+	add("accepted", accepted)
 	add("stale", stale)
 	return lines
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/flakekit/flakekit/internal/shell"
 	"github.com/flakekit/flakekit/stress"
@@ -15,6 +16,8 @@ func nextStep(r *stress.Report) (command, purpose string) {
 		return shell.Command("flakekit", "fix", r.Dir), "patch the tests, and prove each patch"
 	case len(r.Findings) > 0:
 		return replayCommand(r, r.Findings[0]), "see it fail; after your fix, it says SURVIVED"
+	case !isChase(r) && slices.ContainsFunc(r.Gaps, func(gap string) bool { return strings.Contains(gap, "--resume") }):
+		return shell.Command("flakekit", "hunt", "--resume", r.Dir), "go on where it stopped"
 	case isChase(r):
 		return shell.Command("flakekit", "hunt", "./..."), "look for any flake; or chase again with a longer --max-delay"
 	case r.Hunt == nil && r.Campaign.Exec == "" && slices.ContainsFunc(r.Groups, isChaseable):

@@ -42,7 +42,7 @@ func (t Terminal) paint(status, text string) string {
 // field prints a labelled line of users' text.
 func (t Terminal) field(indent, label, text string) {
 	if text != "" {
-		fmt.Fprintf(t.W, "%s%-8s%s\n", indent, label, oneLine(text))
+		fmt.Fprintf(t.W, "%s%-7s %s\n", indent, label, oneLine(text))
 	}
 }
 
@@ -68,7 +68,7 @@ func (t Terminal) Report(r *stress.Report) {
 func (t Terminal) footer(r *stress.Report, took string) {
 	t.field("    ", "took", took)
 	if r.TroubledRuns > 0 {
-		t.field("    ", "note", fmt.Sprintf("attempts that harness trouble spoiled: %d", r.TroubledRuns))
+		t.field("    ", "note", fmt.Sprintf("runs made again, as a port was taken or a server didn't start: %d", r.TroubledRuns))
 	}
 	for _, gap := range r.Gaps {
 		t.field("    ", "but", gap)

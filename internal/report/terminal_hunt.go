@@ -27,7 +27,7 @@ func (t Terminal) hunt(r *stress.Report) {
 		return
 	}
 	t.field("    ", "tests", testCoverage(r.Hunt))
-	t.field("    ", "updates", writeCoverage(r.Hunt))
+	t.field("    ", "writes", writeCoverage(r.Hunt))
 	for _, line := range gateDetails(r) {
 		t.field("    ", line[0], line[1])
 	}

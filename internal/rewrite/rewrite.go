@@ -197,7 +197,7 @@ func (p *patch) addImport(importPath, line string) {
 		other, _ := strconv.Unquote(spec.Path.Value)
 		likeness := 0
 		if isStandard(other) == isStandard(importPath) {
-			likeness = 1
+			likeness = len(importPath) // more than all else together
 		}
 		if strings.Contains(other, "k8s.io/") && strings.Contains(importPath, "k8s.io/") {
 			likeness++
@@ -211,6 +211,17 @@ func (p *patch) addImport(importPath, line string) {
 	}
 	if nearest == nil {
 		p.insert(p.offset(p.Tree.Name.End()), "\n\nimport "+line)
+		return
+	}
+	// The first import of its sort begins a group, as goimports would have it.
+	other, _ := strconv.Unquote(nearest.Path.Value)
+	block := p.Parent(nearest).(*ast.GenDecl)
+	switch {
+	case isStandard(importPath) && !isStandard(other):
+		p.insert(p.offset(block.Lparen)+1, "\n\t"+line+"\n")
+		return
+	case !isStandard(importPath) && isStandard(other):
+		p.insert(p.offset(block.Rparen), "\n\t"+line+"\n")
 		return
 	}
 	start := p.offset(nearest.Pos())

@@ -119,7 +119,7 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 		return nil, err
 	}
 	fmt.Fprintf(l.options.Log, "building %s\n", p.ImportPath)
-	defer l.tellOfLongBuild()()
+	defer l.tellOfLongBuild(p)()
 	builder := gotest.Builder{Options: l.options.Options, Toolchain: l.toolchain, Family: l.family, Work: l.box.Work, Procs: l.options.Procs}
 	s := &Suite{Name: p.ImportPath, Package: p, Probed: probed, written: map[int]bool{}}
 	var err error
@@ -135,8 +135,8 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 	return s, nil
 }
 
-// tellOfLongBuild writes to the log now and then, until stop is called. The go command tells nothing of its progress.
-func (l *Launcher) tellOfLongBuild() (stop func()) {
+// tellOfLongBuild writes to the log now and then, until stop is called.
+func (l *Launcher) tellOfLongBuild(p *gotest.Package) (stop func()) {
 	began := time.Now()
 	done := make(chan struct{})
 	var telling sync.WaitGroup
@@ -146,7 +146,8 @@ func (l *Launcher) tellOfLongBuild() (stop func()) {
 			case <-done:
 				return
 			case <-time.After(wait):
-				fmt.Fprintf(l.options.Log, "still building after %v: a first build with Kubernetes' packages takes minutes, and later ones seconds\n", time.Since(began).Round(time.Second))
+				fmt.Fprintf(l.options.Log, "still building after %v: %d packages compiled, of at most %d. Only a first build takes minutes\n",
+					time.Since(began).Round(time.Second), gotest.Compiled(l.box.Work), p.Size())
 			}
 		}
 	})

@@ -83,6 +83,9 @@ func (l *Launcher) isFixed(s *Suite, port int) bool {
 	return written
 }
 
+// Overlaps reports whether the suite's runs can be under way side by side.
+func (s *Suite) Overlaps() bool { return s.sharing == withAny }
+
 // KeepApart lets no run overlap with one of the suite's from now on.
 func (s *Suite) KeepApart() { s.sharing = withNone }
 

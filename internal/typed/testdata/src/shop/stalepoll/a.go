@@ -17,6 +17,7 @@ func neverReads() {
 	}).Should(BeTrue())
 	Eventually(func(g Gomega) { g.Expect(d.Status.Ready).To(Equal(want[0])) }).Should(Succeed()) // want "never reads d again"
 	Eventually(d.Status.Ready).Should(Equal(1))                                                  // want "gets a value of d"
+	Eventually(C.Get(Ctx, Key, d)).Should(Succeed())                                             // want "gets the result of one Get"
 }
 
 func lookAlikes(events chan int, seen map[string]bool) {
