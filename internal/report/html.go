@@ -27,7 +27,7 @@ var page = template.Must(template.New("report").Funcs(template.FuncMap{
 	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example, "unrecovered": unrecovered,
 	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText, "unconfirmedLabel": unconfirmedLabel,
 	"details": details, "chaseDetails": chaseDetails, "gateDetails": gateDetails, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
-	"nextLine": nextLine, "causeLink": causeLink, "verdictWords": verdictWords,
+	"spans": spans, "nextLine": nextLine, "causeLink": causeLink, "verdictWords": verdictWords,
 	"class":   func(status string) string { return strings.Fields(status)[0] },
 	"percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 	"width":   func(i stress.Interval) float64 { return i.High - i.Low },
@@ -79,6 +79,19 @@ func HTML(w io.Writer, r *stress.Report) error {
 		data.Logs[f.ID] = excerpt(r.Dir, f.Log)
 	}
 	return page.Execute(w, data)
+}
+
+type span struct {
+	Text string
+	Code bool
+}
+
+// spans splits advice at the backquotes around its code.
+func spans(advice string) (all []span) {
+	for i, text := range strings.Split(advice, "`") {
+		all = append(all, span{text, i%2 == 1})
+	}
+	return all
 }
 
 func cells(history string, runs []int, perCell int) []gridCell {
