@@ -68,7 +68,7 @@ func (c *Checkout) has(file string) bool {
 
 func (c *Checkout) allows(dir string) bool { return c.only == nil || slices.Contains(c.only, dir) }
 
-// testFiles returns those of one folder or, for "", of all that are allowed.
+// testFiles returns the test files of one folder or, for "", of every allowed folder.
 func (c *Checkout) testFiles(dir string) []string {
 	return slices.DeleteFunc(slices.Clone(c.files), func(file string) bool {
 		return !strings.HasSuffix(file, "_test.go") || !c.allows(path.Dir(file)) || dir != "" && path.Dir(file) != dir
@@ -87,8 +87,8 @@ func tails(name string) (all []string) {
 	return all
 }
 
-// place returns the module's file:line for one of a log's, or "". go test prints only a
-// file's name, which is then looked for in dir first.
+// place turns a log's file:line into the module's, or returns "". go test prints only a file's name, which is
+// then looked for in dir first.
 func (c *Checkout) place(location, dir string) string {
 	file, line := gotest.SplitLocation(location)
 	candidates := tails(file)

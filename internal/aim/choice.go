@@ -8,7 +8,8 @@ import (
 	"github.com/flakekit/flakekit/internal/source"
 )
 
-// Choose returns the scope that runs some blocks of a package's folder, and a function that tells their tests.
+// Choose returns the scope that runs some blocks of a package's folder, and a function that reports whether a
+// test belongs to the blocks.
 func (c *Checkout) Choose(dir string, blocks []source.Block) (Scope, func(test string) bool) {
 	var targets []*Target
 	var patterns, functions []string
@@ -48,7 +49,7 @@ func (c *Checkout) hosts(dir string) (names []string) {
 	return names
 }
 
-// run returns the flag that chooses those top-level tests, or none if there are none.
+// run returns the flag that chooses the named top-level tests, or nil if there are no names.
 func run(names ...string) []string {
 	if len(names) == 0 {
 		return nil

@@ -67,7 +67,7 @@ func (c *Checkout) atLine(location, dir string) (*Target, error) {
 	return t, nil
 }
 
-// blockAround returns the innermost.
+// blockAround returns the innermost test, spec or container around a line.
 func (c *Checkout) blockAround(location string) (source.Block, bool) {
 	for _, b := range slices.Backward(c.code.Blocks(fileOf(location))) {
 		if b.Holds(lineOf(location)) {

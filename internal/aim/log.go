@@ -16,7 +16,8 @@ import (
 // errNoneOfItsOwn is for a test that failed only through its subtests or specs.
 var errNoneOfItsOwn = errors.New("the log says that a test failed, but not which of its specs or subtests: give more of the log, or use --at")
 
-// InLog returns a target for each of a log's failures that is in the checkout. notes tell of the others.
+// InLog returns a target for each of a log's failures that is in the checkout. notes say why other failures
+// were left out.
 func (c *Checkout) InLog(log *cilog.Log) (targets []*Target, notes []string, err error) {
 	if log.BuildError != "" && (c.only == nil || len(log.Failures) == 0) {
 		hint := ""
@@ -95,7 +96,8 @@ func (c *Checkout) logged(f cilog.Failure) (*Target, error) {
 	return t, nil
 }
 
-// nameless is for a message and its line with no test's name, and for a panic outside the tests' goroutines.
+// nameless returns the target for a failure that names no test: a bare message with its line, or a panic
+// outside the tests' goroutines.
 func (c *Checkout) nameless(f cilog.Failure, dir string) (*Target, error) {
 	for _, e := range f.Entries {
 		if location := c.place(e.Location, dir); location != "" {
@@ -157,7 +159,8 @@ func (c *Checkout) findSpec(t *Target, f cilog.Failure, dir string) (declaration
 	return c.inOnePackage(t, f, found)
 }
 
-// specsNamed returns the specs that have the most of a text in their source.
+// specsNamed returns the specs that match a logged name. Parts of a name may be computed, so the specs whose
+// source spells out most of the name win.
 func (c *Checkout) specsNamed(text string, files []string) (found []declaration) {
 	words := strings.Fields(bracketed.ReplaceAllString(text, ""))
 	most := 0
@@ -191,7 +194,7 @@ func spells(b source.Block, text string) bool {
 	return strings.TrimSpace(bracketed.ReplaceAllString(text, "")) == ""
 }
 
-// preferring keeps those that are preferred, if any is.
+// preferring keeps only the preferred declarations, or all if none is preferred.
 func preferring(all []declaration, preferred func(declaration) bool) []declaration {
 	if !slices.ContainsFunc(all, preferred) {
 		return all
@@ -211,7 +214,8 @@ func (c *Checkout) inOnePackage(t *Target, f cilog.Failure, found []declaration)
 	return found[0], nil
 }
 
-// failingEntry picks the entry that is the failure. certain says that it is no log line.
+// failingEntry picks the log entry that reports the failure. certain is false if the entry may be only
+// something that the test logged.
 func (c *Checkout) failingEntry(f cilog.Failure, dir string) (entry cilog.Entry, certain bool) {
 	inModule := func(e cilog.Entry) bool { return c.place(e.Location, dir) != "" }
 	inTest := func(e cilog.Entry) bool { return strings.Contains(e.Location, "_test.go:") }
@@ -242,7 +246,8 @@ func (c *Checkout) failingEntry(f cilog.Failure, dir string) (entry cilog.Entry,
 
 var setUp = regexp.MustCompile(`(Before|After)Each\(`)
 
-// moved reports whether the log's line can't be the one that it was.
+// moved reports whether the code seems to have moved since the log, so that the log's line number can't be
+// trusted.
 func (c *Checkout) moved(t *Target, f cilog.Failure, d declaration, entry cilog.Entry) bool {
 	if t.Line == "" {
 		return strings.Contains(entry.Location, "_test.go:")

@@ -30,7 +30,7 @@ type Target struct {
 
 	checkout *Checkout
 	spec     bool
-	// single says that it is one test, and not any of a container's or a package's.
+	// single says that the target is one test, and not just any test of a container or a package.
 	single bool
 	// pattern matches the texts of its specs, and path the names of its Go test and subtests.
 	// With neither, any test of the package may have the failure.
@@ -60,13 +60,13 @@ func (t *Target) Short() string {
 // Single reports whether the target is one test.
 func (t *Target) Single() bool { return t.single }
 
-// Names reports whether a test may have the failure.
+// Names reports whether a test is among the tests that may have the target's failure.
 func (t *Target) Names(test string) bool { return t.names == nil || t.names.MatchString(test) }
 
-// Ginkgo prints labels as a part of the text, so whatever is in brackets may be none.
+// Ginkgo prints a spec's labels in brackets, so bracketed words may not be part of the spec's name.
 var bracketed = regexp.MustCompile(` ?\[[^\]]*\]`)
 
-// nameSpec takes a spec's whole text.
+// nameSpec points the target at the spec with this full text.
 func (t *Target) nameSpec(text string) {
 	t.spec, t.single = true, true
 	rest := text
@@ -79,7 +79,7 @@ func (t *Target) nameSpec(text string) {
 	t.names = regexp.MustCompile(`^\s*` + t.pattern)
 }
 
-// nameBlock takes the block around a line.
+// nameBlock points the target at the tests of a block.
 func (t *Target) nameBlock(b source.Block) {
 	t.spec, t.single = b.Spec, b.Leaf && !slices.Contains(b.Texts, "")
 	if !b.Spec {
@@ -133,11 +133,11 @@ type Scope struct {
 	// Name is such as "alone".
 	Name  string
 	Flags []string
-	// Alone says that it has no other test.
+	// Alone says that the scope runs only the target's tests.
 	Alone bool
 }
 
-// Scopes returns those to try, the narrowest first. The last is the whole package.
+// Scopes returns the scopes to try, the narrowest first. The last is the whole package.
 func (t *Target) Scopes(p *gotest.Package) (scopes []Scope) {
 	var inFile []string
 	hosts := t.checkout.hosts(t.Dir)

@@ -9,14 +9,15 @@ import (
 	"github.com/flakekit/flakekit/internal/gotest"
 )
 
-// comparison is what the rules go by.
+// comparison is a failing and a passing run of one test, side by side. Every rule takes it as input.
 type comparison struct {
 	Input
 	failing *story
 	passing *story // nil if the test has never passed
 	kinds   map[string]string
 
-	// check is the test's last move, or nil. timedOut says that it is a wait that ran out.
+	// check is the test's last move (wait or request) before it failed, or nil. timedOut says that the check
+	// is a wait that ran out.
 	check    *move
 	timedOut bool
 	// checkedAt is when the test saw what it failed on, and passedAt the same point of the passing run.
@@ -96,13 +97,13 @@ func (c *comparison) concerns(object *fault.Record) bool {
 	return c.check == nil || c.check.reads(object) || !slices.ContainsFunc(c.check.requests, (*fault.Record).Reads)
 }
 
-// line is the same for a controller's write in two runs.
+// line identifies a write by its call path and what it does, so that writes can be matched across runs.
 type line struct{ verb, resource, subresource, path string }
 
 func lineOf(w *fault.Record) line { return line{w.Verb, w.Qualified(), w.Subresource, w.Path()} }
 
-// landed returns the controllers' writes that had changed something by then, by line. It leaves
-// out the tail of an earlier test: writes to objects that no test of the story has to do with.
+// landed returns the controllers' writes that had changed something by t, by line. It leaves out writes to
+// objects that only an earlier, unrelated test used.
 func (s *story) landed(t time.Time) map[line][]*fault.Record {
 	byLine := map[line][]*fault.Record{}
 	for _, w := range s.writes {
@@ -120,12 +121,13 @@ func (s *story) foreign(w *fault.Record) bool {
 	})
 }
 
-// lack is a controller's write that had landed at some point of the passing run, and not of the failing one.
+// lack is a controller's write that had landed at some point of the passing run, but not at the same point of
+// the failing run.
 type lack struct {
-	// expected is the passing run's write. attempt is the failing run's next through that line, or nil.
+	// expected is the passing run's write. attempt is the failing run's next write from the same line, or nil.
 	expected, attempt *fault.Record
-	// certain is false if the line had landed, only less often, and no attempt follows. One write
-	// often does the work of two.
+	// certain is false if the failing run has fewer writes from the line, but some, and no attempt follows.
+	// One write often does the work of two.
 	certain bool
 }
 
@@ -137,7 +139,8 @@ func (l lack) object() *fault.Record {
 	return l.expected
 }
 
-// lacks compares the failing run at one time with the passing run at another, in the passing run's order.
+// lacks returns the writes that the passing run had by one time and the failing run lacked by another, in the
+// passing run's order.
 func (c *comparison) lacks(failing, passing time.Time) (lacks []lack) {
 	if c.passing == nil {
 		return nil
@@ -172,7 +175,7 @@ func (c *comparison) checks(l lack) bool {
 	return c.check.reads(l.object()) || c.passing.twin(c.check).reads(l.expected)
 }
 
-// pendingEvents returns those of changes that had been made by then, and hadn't reached a cache.
+// pendingEvents returns the watch events whose changes had been made by t, but hadn't reached a cache.
 func (c *comparison) pendingEvents(t time.Time) []*event {
 	return slices.DeleteFunc(slices.Clone(c.failing.events), func(e *event) bool { return !e.pendingAt(t) })
 }

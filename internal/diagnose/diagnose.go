@@ -37,8 +37,8 @@ type Result struct {
 	Surplus string
 }
 
-// rules are tried in order, so each may take it that those before it don't apply. One returns
-// nil unless the traces show its cause.
+// rules are tried in order, so each may assume that the earlier rules don't apply. A rule returns nil unless
+// the traces show its cause.
 var rules = []func(*comparison) *finding{
 	testOrder,
 	lostWrite,
@@ -69,7 +69,7 @@ type finding struct {
 	surplus string
 	// shown are the steps of the timeline that are particular to the cause.
 	shown []step
-	// complete says that the timeline needs no others.
+	// complete says that shown is the whole timeline.
 	complete bool
 }
 

@@ -61,8 +61,8 @@ func (c *comparison) madeUpFor(l lack) bool {
 	})
 }
 
-// givenUp reports whether a controller let a failed write go. One that looks again, and finds
-// that the test has changed what it should do, has not.
+// givenUp reports whether a controller abandoned a failed write. A controller that looks again, and finds that
+// the test has changed what it should do, has not abandoned the write.
 func (c *comparison) givenUp(w *fault.Record) bool {
 	pass := c.failing.passes[w.Pass]
 	later := c.failing.passesAfter(pass)

@@ -16,7 +16,7 @@ type overtaking struct {
 	sameObject bool
 }
 
-// overtakings returns them with the test's latest write first.
+// overtakings returns the failing run's overtakings, with the test's latest write first.
 func (c *comparison) overtakings() (all []overtaking) {
 	if c.paused() || c.injected() != nil {
 		return nil
@@ -37,7 +37,8 @@ func (c *comparison) overtakings() (all []overtaking) {
 	return all
 }
 
-// forestalled reports whether a write that the check lacks couldn't be made any more, after one of the test's.
+// forestalled reports whether a write of the test's came first, and made the controller's missing write
+// impossible.
 func (c *comparison) forestalled(l lack) bool {
 	return (l.attempt == nil || !l.attempt.Succeeded()) && slices.ContainsFunc(c.overtakings(), func(o overtaking) bool {
 		return o.sameObject && lineOf(o.expected) == lineOf(l.expected) && (l.attempt == nil || l.attempt.Start.Before(o.move.write().End) || o.move.write().Verb == fault.Delete)
@@ -86,7 +87,8 @@ func earlyAction(c *comparison) *finding {
 	return c.actedBeforeSeen(m, e.write, e.step("comes before the test's next write"))
 }
 
-// actedBeforeSeen takes the step at which the controller could first see the earlier write.
+// actedBeforeSeen returns the finding for a test that wrote before the controller had seen an earlier write.
+// seen is the step at which the controller could first see that write.
 func (c *comparison) actedBeforeSeen(m *move, unseen *fault.Record, seen step) *finding {
 	w := m.write()
 	at := c.site(w)
@@ -119,7 +121,8 @@ func (c *comparison) overtookOwnWrite() bool {
 	return m != nil && e.write.Caller == fault.ByTest
 }
 
-// reactionTo completes "poll until", for a sign that the controller has seen a write before a move.
+// reactionTo returns the words after "poll until" in advice: a sign that the controller has seen w, for the
+// test to wait for before m.
 func (c *comparison) reactionTo(w *fault.Record, m *move) string {
 	twin := c.passing.twin(m)
 	first := slices.IndexFunc(c.passing.writes, func(other *fault.Record) bool { return lineOf(other) == lineOf(w) })

@@ -8,8 +8,8 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// readBeforeItsEvent: a pass that a later write had set off read another kind from a cache that
-// lacked an earlier one, and no pass read it again.
+// readBeforeItsEvent: a reconcile pass saw a later write, but read another kind from a cache that still lacked
+// an earlier write. No pass repeated the read.
 func readBeforeItsEvent(c *comparison) *finding {
 	if c.paused() || c.injected() != nil || c.passing == nil {
 		return nil
@@ -48,7 +48,8 @@ func (c *comparison) seenAhead(missed *event, read *fault.Record) *event {
 	return nil
 }
 
-// lastLook reports whether no pass made a read again, though there was time and none was due.
+// lastLook reports whether a stale read was final: no pass repeated it, though there was time, and no further
+// pass was due.
 func (c *comparison) lastLook(read *fault.Record, missed *event) bool {
 	pass := c.failing.passes[read.Pass]
 	later := c.failing.passesAfter(pass)

@@ -9,8 +9,8 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// leftover: what an earlier test had set off wasn't done when that test ended, and this one
-// doesn't build on that test when it passes.
+// leftover: work that an earlier test had set off wasn't done when that test ended. In the passing run, the
+// failing test doesn't use the earlier test's objects.
 func leftover(c *comparison) *finding {
 	if c.passing == nil {
 		return nil
@@ -74,7 +74,8 @@ func (c *comparison) unfinishedWork(buildsOn []string) (w *fault.Record, shown [
 			if releaseOf(span).Before(last.start) || span.During != test && span.Start.After(last.end.Add(atOnce)) {
 				continue
 			}
-			// The clean-up of the held thing's object is what should wait, or else the write that set it off.
+			// Blame the earlier test's last write of the held object, usually its clean-up, or else the write
+			// that set the held work off.
 			w = c.failing.lastTestWrite(span.Start)
 			for _, m := range moves {
 				if own := m.write(); own != nil && own.Succeeded() && covers(own, span.Record) {
@@ -92,7 +93,8 @@ func (c *comparison) unfinishedWork(buildsOn []string) (w *fault.Record, shown [
 	return nil, nil
 }
 
-// metLeftover returns an earlier test's delete of an object that the test met only where it failed.
+// metLeftover returns an earlier test's delete of an object that the failing test came upon only in the
+// failing run.
 func (c *comparison) metLeftover(usual []string) *fault.Record {
 	for _, r := range slices.Backward(c.Failing.Requests()) {
 		earlier := r.Caller == fault.ByTest && r.During != c.failing.test() && r.End.Before(c.failing.failedAt) && !slices.Contains(usual, r.During)

@@ -14,7 +14,7 @@ type overwrite struct {
 	field    string
 }
 
-// lostUpdate: such an overwrite happened only in the run that failed.
+// lostUpdate: a write overwrote another writer's change, and only in the failing run.
 func lostUpdate(c *comparison) *finding {
 	if c.passing == nil {
 		return nil

@@ -162,7 +162,8 @@ func (c *comparison) conflictSteps(attempts []*fault.Record) (steps []step) {
 	if origin != nil {
 		steps = append(steps, stepOf(origin, ""))
 	}
-	// The server made them in the order of their versions, and first, whichever response came first.
+	// Sort by version, and keep these steps before the refused write: that is the server's order, whichever
+	// response came first.
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(version(a.record.Version), version(b.record.Version)) })
 	next := w.End
 	for i := range slices.Backward(steps) {

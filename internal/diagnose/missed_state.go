@@ -10,8 +10,8 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// missedState: a controller did something before a move of the test's that it does after it, or
-// not at all, in the passing run.
+// missedState: a controller acted before one of the test's moves. In the passing run it acts after that move,
+// or not at all.
 func missedState(c *comparison) *finding {
 	if c.passing == nil || c.check == nil || c.delayed() || c.injected() != nil {
 		return nil
@@ -28,7 +28,7 @@ func missedState(c *comparison) *finding {
 			}
 		}
 	}
-	// With no pause to go by, all that the passing run needs must have come.
+	// With no pause to go by, this cause applies only if none of the passing run's writes is missing.
 	trigger := c.failing.lastTestWrite(c.check.start)
 	if len(pauses) > 0 || trigger == nil || len(c.lacks(c.checkedAt, c.passedAt)) > 0 {
 		return nil
@@ -40,8 +40,8 @@ func missedState(c *comparison) *finding {
 	return c.tooLate(c.check, done)
 }
 
-// doneEarly returns a controller's write, or else a pass, from that time of the failing run. In
-// the passing run, the move's twin is over before it.
+// doneEarly returns a controller's write, or else a reconcile pass, that came between from and to in the
+// failing run. In the passing run it hadn't come by the end of the same move.
 func (c *comparison) doneEarly(m *move, from, to time.Time) *fault.Record {
 	twin := c.passing.twin(m)
 	if twin == nil {

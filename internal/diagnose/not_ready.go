@@ -22,7 +22,8 @@ func notReady(c *comparison) *finding {
 	return c.startedTooLate(c.lateStart(), false)
 }
 
-// startedTooLate takes whether the failure's message names the part.
+// startedTooLate returns the finding for a part of the manager (its cache, webhook server or a controller)
+// that started late, or nil. direct says that the failure's message names the part.
 func (c *comparison) startedTooLate(part string, direct bool) *finding {
 	start := c.startOf(part)
 	if start == nil {
@@ -67,7 +68,8 @@ func (c *comparison) startedTooLate(part string, direct bool) *finding {
 // lateStart returns the part whose held start is likeliest to have mattered, or "".
 func (c *comparison) lateStart() (part string) {
 	holds := c.failing.holdsOf(fault.SlowStart)
-	// Of several, the one to blame has work waiting for it: an object that the test wrote before it had started.
+	// Of several held parts, blame the part that has work waiting: an object that the test wrote before the
+	// part had started.
 	for _, h := range holds {
 		start := c.startOf(h.Part)
 		if slices.ContainsFunc(c.failing.moves, func(m *move) bool {
@@ -79,7 +81,7 @@ func (c *comparison) lateStart() (part string) {
 	if len(holds) > 0 {
 		return holds[0].Part
 	}
-	// One that is held before the first test may be let go, and still not be ready, when that begins.
+	// A part that is held before the first test may be released, and still not be ready when that test begins.
 	for _, r := range c.Failing.Records {
 		if r.What != fault.Held || r.Fault != fault.SlowStart || r.Start.After(c.failing.failedAt) {
 			continue
@@ -114,8 +116,9 @@ func (c *comparison) reconciles(part string, w *fault.Record) bool {
 	return false
 }
 
-// unseenAtStart: the test changed an object twice before its controller started, which so never saw
-// the first change. Any delay of the controller's does the same, so the test should wait for that to be seen.
+// unseenAtStart: the test changed an object twice before its controller started, so the controller never saw
+// the first change. Any delay of the controller does the same, so the test should wait until the first change
+// has been seen.
 func (c *comparison) unseenAtStart(start *fault.Record) *finding {
 	var writes []*move
 	for _, m := range c.failing.moves {
@@ -134,7 +137,8 @@ func (c *comparison) unseenAtStart(start *fault.Record) *finding {
 	return c.actedBeforeSeen(m, unseen, stepOf(start, "comes before the test's next write"))
 }
 
-// startOf returns the last start of a part that was due by the failure, or else the first, or nil.
+// startOf returns the last start of a part that had begun by the failure, or else the part's first start, or
+// nil.
 func (c *comparison) startOf(part string) (start *fault.Record) {
 	for _, r := range c.Failing.Records {
 		if part == "" || r.Part != part || r.What != fault.Started && r.What != fault.Held || start != nil && r.Start.After(c.failing.failedAt) {

@@ -12,7 +12,7 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// testOrder: another test ran before it where it failed, and not where it passed.
+// testOrder: another test, the polluter, ran before this test in the failing run, but not in the passing run.
 func testOrder(c *comparison) *finding {
 	victim, polluter := c.failing.test(), c.Polluter.Name
 	if polluter == "" || c.passing == nil || !ranBefore(c.Failing, polluter, victim) || ranBefore(c.Passing, polluter, victim) {

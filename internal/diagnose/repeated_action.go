@@ -48,7 +48,8 @@ func repeatedCreate(c *comparison) *finding {
 	return nil
 }
 
-// staleReadOf returns a read, in the pass of one of those writes, that lacked an earlier write of the same controller.
+// staleReadOf returns a cached read that missed its controller's own earlier write, in a pass that then made
+// one of the given writes.
 func (c *comparison) staleReadOf(writes []*fault.Record) *fault.Record {
 	for _, read := range c.failing.reads {
 		if read.Pass == 0 || !slices.ContainsFunc(writes, func(w *fault.Record) bool { return w.Pass == read.Pass && w.Start.After(read.End) }) {
@@ -88,7 +89,8 @@ func repeatedPass(c *comparison) *finding {
 		f.advice = fmt.Sprintf("make what the pass does before %s safe to do twice: look for its result first, by a name that follows from the %s", c.codeAt(w), c.kind(w))
 		refused := slices.IndexFunc(all[:len(all)-1], func(w *fault.Record) bool { return w == c.injected() || !w.Succeeded() && c.wasHeld(w) })
 		stale := c.staleReadOf(all[1:])
-		// If the test acted or checked before the controller had seen its writes, that comes first.
+		// If the test acted or checked before the controller had seen its writes, leave the failure to the
+		// rules for that.
 		switch {
 		case refused >= 0 && (all[refused] == c.injected() || !c.timedOut):
 			f.why = fmt.Sprintf("after its %s got an error, the controller made the whole pass again, with whatever that does outside the cluster", c.request(w))

@@ -54,7 +54,7 @@ func (c *comparison) lastReads() (reads []*fault.Record) {
 	return reads
 }
 
-// staleCopy is for a write that was made from what a cache gave.
+// staleCopy returns the finding for a test's write that was made from a stale cached read.
 func (c *comparison) staleCopy(read, w *fault.Record) *finding {
 	e, at := c.failing.missedBy(read), c.site(read)
 	client := "the manager's client"

@@ -9,12 +9,13 @@ import (
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
-// story is one run, from the start of the first test that has a part in a failure.
+// story is the piece of one run's trace that bears on a failure, indexed for the rules. It begins with the
+// first test that is involved.
 type story struct {
 	run     *trace.Run
 	objects *trace.Objects
 	tests   []string // the failing one comes last
-	// began and ended bound those tests. failedAt is ended, in a run that passed.
+	// began and ended bound the story's tests in time. In a run that passed, failedAt equals ended.
 	began, failedAt, ended time.Time
 	// failure is nil in a run that passed, and if no hook saw the failure.
 	failure *fault.Record
@@ -38,7 +39,7 @@ type move struct {
 	requests   []*fault.Record
 }
 
-// moveName is the same for a move in two runs.
+// moveName identifies a move across runs. n counts the earlier moves with the same test, path and verb.
 type moveName struct {
 	test, path, verb string
 	n                int
@@ -48,7 +49,7 @@ type moveName struct {
 type event struct {
 	*fault.Record
 	delivered time.Time
-	// write is the one that it tells of, or nil.
+	// write is the write that caused the event, or nil.
 	write *fault.Record
 }
 
@@ -176,7 +177,8 @@ func (s *story) addMoves(own []*fault.Record) {
 	}
 }
 
-// matchEvents goes by versions. A delete's response has none, so it gets its object's next event.
+// matchEvents pairs each watch event with its write, by version. A delete's response has no version, so a
+// delete gets its object's next unpaired event.
 func (s *story) matchEvents() {
 	byVersion, deletes := map[[2]string]*fault.Record{}, map[fault.Request][]*fault.Record{}
 	for _, w := range s.writes {
@@ -198,13 +200,13 @@ func nameOf(r *fault.Record) fault.Request {
 	return fault.Request{Group: r.Group, Resource: r.Resource, Namespace: r.Namespace, Name: r.Name}
 }
 
-// covers reports whether a request is about another's object. One with no name is about all
-// of its resource, in its namespace.
+// covers reports whether request r is about the object of another record. A request with no name is about
+// every object of its resource in its namespace.
 func covers(r, object *fault.Record) bool {
 	return r.Qualified() == object.Qualified() && (r.Namespace == "" || r.Namespace == object.Namespace) && (r.Name == "" || r.Name == object.Name)
 }
 
-// twin returns the story's move of that name, or nil. s may be nil.
+// twin returns this story's counterpart of a move from another run, or nil. s may be nil.
 func (s *story) twin(m *move) *move {
 	if s == nil || m == nil {
 		return nil
@@ -215,7 +217,7 @@ func (s *story) twin(m *move) *move {
 	return nil
 }
 
-// allPasses returns nil if s is.
+// allPasses returns the reconcile passes by number. s may be nil.
 func (s *story) allPasses() map[int]*fault.Record {
 	if s == nil {
 		return nil
@@ -256,7 +258,7 @@ func (s *story) lastTestWrite(t time.Time) *fault.Record {
 	return nil
 }
 
-// holdsOf returns the holds of those sorts.
+// holdsOf returns the holds of the given faults.
 func (s *story) holdsOf(sorts ...string) []trace.Span {
 	return slices.DeleteFunc(slices.Clone(s.holds), func(span trace.Span) bool { return !slices.Contains(sorts, span.Fault) })
 }
@@ -275,7 +277,7 @@ func (s *story) missedBy(read *fault.Record) *event {
 			continue
 		}
 		behind := e.pendingAt(read.End)
-		// A cache takes a moment over an event, which only the version shows.
+		// A cache takes a moment to apply an event, so compare versions where they are known.
 		if read.Version != "" && e.write != nil && e.write.End.Before(read.Start) {
 			behind = version(read.Version) < version(e.Version)
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// ampleTimeout is what a busy machine gets through any one step in.
+// ampleTimeout is long enough for any one step, even on a busy machine.
 const ampleTimeout = 10 * time.Second
 
 // tightTimeout: a wait ran out while what it waited for was on its way.

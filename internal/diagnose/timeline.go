@@ -17,7 +17,8 @@ import (
 type step struct {
 	record *fault.Record
 	at     time.Time
-	// result replaces the usual words for it. passing says how the passing run differs.
+	// result, if set, replaces the usual words for the record's result. passing says how the passing run
+	// differs.
 	result, passing string
 }
 

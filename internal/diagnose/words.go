@@ -24,7 +24,7 @@ func (c *comparison) object(r *fault.Record) string {
 // action is such as "status update".
 func action(r *fault.Record) string { return strings.TrimSpace(r.Subresource + " " + r.Verb) }
 
-// site returns the line that a record is put down to. For a test, that is one of its own.
+// site returns the line that a record is put down to. For a test's record, that is a line of the test itself.
 func (c *comparison) site(r *fault.Record) string {
 	if r.Caller == fault.ByTest {
 		return c.Code.InTest(r.Frames)
@@ -52,7 +52,7 @@ func (c *comparison) code(r *fault.Record, at string) string {
 // codeAt is such as "`c.Delete(ctx, pod)` at a.go:12".
 func (c *comparison) codeAt(r *fault.Record) string { return c.code(r, c.site(r)) + " at " + c.site(r) }
 
-// fields names the first that a write changed, or returns "".
+// fields names up to three fields that a write changed, or returns "".
 func fields(w *fault.Record) string {
 	var names []string
 	for _, name := range w.Changed {
@@ -64,7 +64,7 @@ func fields(w *fault.Record) string {
 	return strings.Join(names[:min(len(names), 3)], ", ")
 }
 
-// sign completes "poll until", for what a controller's write leaves behind.
+// sign returns the words after "poll until" in advice: the visible result of a controller's write.
 func (c *comparison) sign(w *fault.Record) string {
 	switch {
 	case w.Verb == fault.Create:
@@ -77,7 +77,7 @@ func (c *comparison) sign(w *fault.Record) string {
 	return fmt.Sprintf("the %s shows the controller's %s at %s", c.kind(w), action(w), c.site(w))
 }
 
-// poll is such as "poll with `Eventually`", in the way of the file that is to be changed.
+// poll is such as "poll with `Eventually`", naming the wait function that suits the file to be changed.
 func (c *comparison) poll(at string) string { return "poll with `" + c.Code.Waiter(at) + "`" }
 
 // failingLine returns the test's own line at which it failed.

@@ -16,8 +16,8 @@ func (s *scheduler) afterWrite(r *Record, cancel <-chan struct{}) {
 	}
 }
 
-// pause holds the test. A line's first pause takes the whole stall, since a controller may
-// be waiting on a timer. Later ones end when all is quiet, so that a loop doesn't add them up.
+// pause holds the test. A line's first pause takes the whole stall, since a controller may be waiting on a
+// timer. Later pauses end when all is quiet, so that they don't add up in a loop.
 func (s *scheduler) pause(r *Record, cancel <-chan struct{}) {
 	began := s.lock()
 	s.pauses[r.Scope()]++
@@ -38,7 +38,7 @@ func (s *scheduler) pause(r *Record, cancel <-chan struct{}) {
 		last = now
 		over = over || now.Sub(began) >= stall || !whole && s.traffic.settled(now, quiet)
 		if over {
-			// The pause did its work when the last write landed in it.
+			// The stall that was really needed lasts until the last write that landed during the pause.
 			held.Stall = min(max(s.traffic.changed.Sub(began), quiet), stall)
 			held.Overtaken = &now
 			s.end(now, held)

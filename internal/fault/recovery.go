@@ -21,7 +21,7 @@ const (
 type recovery struct {
 	scope Scope
 	began time.Time
-	// pass is the one that got the error, or nil if that isn't known.
+	// pass is the reconcile pass that got the error, or nil if that isn't known.
 	pass   *Record
 	passes int
 	// owed says that a pass for the same key is under way or due, and redone that the write has landed.
@@ -61,7 +61,7 @@ func (s *scheduler) takeError(r, pass *Record) string {
 	return wanted.Way
 }
 
-// noteWrite takes each write that has landed. c may be nil.
+// noteWrite is told of each write that has landed, and notes whether it redoes the failed write. c may be nil.
 func (c *recovery) noteWrite(r *Record) {
 	if c != nil && r.Scope() == c.scope && (r.Fault == "" || r.Fault == NoError) {
 		c.redone = true
@@ -102,7 +102,8 @@ func (s *scheduler) endRecovery(now time.Time) {
 	}
 }
 
-// awaitRecovery keeps the test waiting, unless it is in a wait whose deadline can't be moved.
+// awaitRecovery keeps the test waiting until the controller's recovery is over, unless the test is in a wait
+// whose deadline can't be moved.
 func (s *scheduler) awaitRecovery() {
 	now := s.lock()
 	defer s.mu.Unlock()

@@ -40,25 +40,25 @@ type scheduler struct {
 	test      string
 	lastSeen  time.Time // when that test was last running
 	order     Order
-	failed    bool // this test has
+	failed    bool // the running test has failed
 	anyFailed bool
 	suspended int // the number of targets that wait for their rival
 	pauses    map[Scope]int
-	erred     bool      // this test has had its WriteError
+	erred     bool      // the running test has had its WriteError
 	recovery  *recovery // nil unless a controller is being given time
 
 	ticked time.Time
 	clock  time.Duration
 	held   []*hold // oldest first
 	holds  int
-	// lingering is the hold that is kept though the test waits for it, and lingered has the
-	// turns at that which have been taken in this test.
+	// lingering is the hold that is kept though the test waits for it (see linger). lingered has the turns
+	// that have already lingered in this test.
 	lingering *hold
 	lingered  map[turn]bool
 	traffic   traffic
 	waits     []*wait // outermost first
 	stretch   stretch
-	seen      map[Scope]bool // the test's requests, with their verbs for resources
+	seen      map[Scope]bool // the test's requests so far; Scope.Resource has the verb too
 }
 
 // hold is an event or a write that may not go on yet.
@@ -71,15 +71,17 @@ type hold struct {
 	released chan struct{}
 }
 
-// turn is what lingers once in a test: a scope, with the events of the test's own writes
-// apart from those of the controllers'. What a test has inherited has turns of its own.
+// turn identifies the holds that may linger (be kept for their whole stall) only once in a test. It is a
+// scope, with the events of the test's own writes kept apart from the events of the controllers' writes. Holds
+// inherited from an earlier test have turns of their own.
 type turn struct {
 	Scope
 	from   string
 	byTest bool
 }
 
-// stretch is the time since the test last did something new.
+// stretch is the time since the test last did something new: began or ended a wait, or sent a request that it
+// hadn't sent before. Each stretch has its own allowance of delay.
 type stretch struct {
 	delayed time.Duration // for which something was held
 	// polled is when a hand-written loop first polled after the last release.
@@ -100,7 +102,7 @@ func (s *scheduler) run() {
 	}
 }
 
-// lock brings the clock and the running test up to date, and returns the time.
+// lock takes the mutex, brings the clock and the running test up to date, and returns the time.
 func (s *scheduler) lock() time.Time {
 	s.mu.Lock()
 	now := s.now()

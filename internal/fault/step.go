@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// next returns the hold to release. That goes by rank, except that a write which has
-// already been passed over goes before a later one to the same object: the later
-// one then meets the change that it was made without.
+// next returns the hold to release. That goes by rank, except that a write which has already been passed over
+// goes before a later write to the same object. The later write then meets the change that it was made
+// without.
 func (s *scheduler) next() *hold {
 	best := s.held[0]
 	for _, h := range s.held {
@@ -72,7 +72,7 @@ func (s *scheduler) step(now time.Time) {
 	}
 }
 
-// alone reports whether all that is held is of one scope.
+// alone reports whether every hold has the same scope.
 func (s *scheduler) alone() bool {
 	return !slices.ContainsFunc(s.held, func(h *hold) bool { return h.record.Scope() != s.held[0].record.Scope() })
 }

@@ -47,8 +47,8 @@ func (t *traffic) settled(now time.Time, calm time.Duration) bool {
 	return t.inFlight == 0 && now.Sub(t.moved) >= calm && (t.computing == nil || !t.computing())
 }
 
-// computing asks the runtime, which tells from Go 1.26 on. A controller may be slow
-// to react on a loaded machine, and silence alone would take it for done.
+// computing reports whether another goroutine is running or runnable, which the runtime tells from Go 1.26 on.
+// A controller may be slow to react on a loaded machine, and silence alone doesn't show that it is done.
 func computing() bool {
 	samples := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
 	metrics.Read(samples)
@@ -157,7 +157,7 @@ func (s *scheduler) done(r *Record, poll bool) {
 	}
 }
 
-// watching counts a controller's watch in, with 1, or out, with -1.
+// watching is told when a controller's watch opens, with change 1, or closes, with -1.
 func (s *scheduler) watching(x *exchange, change int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -167,7 +167,8 @@ func (s *scheduler) watching(x *exchange, change int) {
 	}
 }
 
-// arrive takes a watch event. It returns as tryHold does.
+// arrive is told of each watch event. It returns a channel that is closed when the event may go on, or nil if
+// the event isn't held.
 func (s *scheduler) arrive(r *Record) <-chan struct{} {
 	now := s.lock()
 	defer s.mu.Unlock()

@@ -29,7 +29,7 @@ const (
 // A wait is hopeless when it has taken twice as long as usual, and this much more.
 const hopelessAfter = 2 * time.Second
 
-// wait is one of the test's. The scheduler's mutex guards it.
+// wait is a polling loop of the test's, such as an Eventually. The scheduler's mutex guards it.
 type wait struct {
 	s       *scheduler
 	record  Record
@@ -44,7 +44,8 @@ type wait struct {
 	owedPoll   bool
 	woken      time.Time
 	lingerings int
-	// credit is the part of givenBack that its deadline hasn't been moved by yet.
+	// givenBack is the time that the scheduler has used up, and that doesn't count against the wait's timeout.
+	// credit is the part of givenBack that the deadline hasn't been moved by yet.
 	givenBack, credit time.Duration
 	cut, ended        chan struct{}
 }
@@ -63,8 +64,8 @@ func (s *scheduler) beginWait(sort string, limit time.Duration, r Record) *wait 
 	return w
 }
 
-// stepped returns the wait that the test is in, if things are released for it one by one.
-// One with a timeout within the stall is not: such a stall really would fail it.
+// stepped returns the wait that the test is in, if holds are released for it one by one, or else nil. A wait
+// whose timeout is within the stall isn't stepped through: such a stall really would fail it.
 func (s *scheduler) stepped() *wait {
 	if len(s.waits) == 0 || s.order.Unstepped {
 		return nil
@@ -85,9 +86,9 @@ func (s *scheduler) giveBack(d time.Duration) {
 	}
 }
 
-// cutHopeless ends a wait that has overrun its usual time by far, with nothing held. After
-// a failure that is enough. Before one, all must also have been idle for a good part of
-// the timeout, since a controller may have put its next try off.
+// cutHopeless cuts a wait, which is to end it early, if it has far overrun its usual time with nothing held.
+// Once any test has failed, that is enough. Before then, all must also have been idle for a good part of the
+// timeout, since a controller may have put its next try off.
 func (s *scheduler) cutHopeless(now time.Time) {
 	if len(s.waits) == 0 || len(s.held) > 0 || s.order.Patient && !s.failed {
 		return
@@ -172,8 +173,8 @@ func (w *wait) takeCredit() time.Duration {
 	return credit
 }
 
-// repeatable reports whether the wait only looks at the server, so that one more poll
-// changes nothing. One that sent no request may be taking values from a channel.
+// repeatable reports whether the wait only looks at the server, so that one more poll changes nothing. A wait
+// that sent no request may be taking values from a channel.
 func (w *wait) repeatable() bool { return w.sort != lasting && w.read && !w.wrote }
 
 // Again stalls the test just before the poll that would have succeeded.
@@ -211,7 +212,7 @@ func (w *wait) End() {
 		s.goOn(now)
 	}
 	w.record.End = now
-	if !w.steered && w.repeatable() { // Not every hook calls Again then.
+	if !w.steered && w.repeatable() { // Not every hook calls Again for a wait that isn't steered.
 		w.record.Holdable = SlowTest
 	}
 	s.write(&w.record)

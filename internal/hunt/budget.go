@@ -20,7 +20,7 @@ type budget struct {
 	began  time.Time
 }
 
-// settle fills in the default, now that a plain run is known to take so many seconds.
+// settle fills in the default length, given the seconds that a run with no fault takes.
 func (b *budget) settle(run float64) {
 	if b.length == 0 {
 		b.length = max(leastBudget, time.Duration(runsInBudget*run)*time.Second)

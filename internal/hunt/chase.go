@@ -112,7 +112,7 @@ type chaser struct {
 // chain is the failures of one file, which are chased in turn, since the first may cause the others.
 type chain struct {
 	pursuits []*pursuit
-	// resume runs the chain's code until that has given a search something to ask, and returns the search.
+	// resume runs the chain's pursuits until they have questions for a search, and returns that search.
 	resume  func() (*search, bool)
 	stop    func()
 	current *search
@@ -180,7 +180,7 @@ func (c *chain) chase(yield func(*search) bool) {
 	}
 }
 
-// Next lets each chain go on that has had all its answers.
+// Next resumes each chain whose questions have all been answered, and then picks a run to start.
 func (h *chaser) Next(mayStart func(*trial.Suite) bool) *trial.Run {
 	active := 0
 	for _, c := range h.chains {

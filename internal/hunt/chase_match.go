@@ -11,7 +11,7 @@ import (
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
-// markUnlike says of each failure of a target's tests that isn't the target why it isn't.
+// markUnlike records, for each failure of the target's tests that isn't the chased failure, how it differs.
 func markUnlike(target *aim.Target, t *evidence.Trial, run *trace.Run) {
 	orders := ordersOf(t.Asked)
 	for i, o := range t.Outcomes {
@@ -64,7 +64,8 @@ func (s *search) candidates() []string {
 	return tests
 }
 
-// ever reports whether a candidate has had such an answer, that counts.
+// ever reports whether any test that may have the target's failure has an answer that counts and satisfies
+// such.
 func (s *search) ever(such func(evidence.Answer) bool) bool {
 	return slices.ContainsFunc(s.candidates(), func(test string) bool { return slices.ContainsFunc(s.history.Of(test), such) })
 }

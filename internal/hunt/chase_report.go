@@ -51,8 +51,8 @@ func (h *chaser) conclude() error {
 	return nil
 }
 
-// settle takes a failure that has come by itself for reproduced, even if the chase was cut short.
-// With too few tests it may have failed for lack of the others, unless it has passed with them too.
+// settle counts the target as reproduced if it failed with no fault, even if the chase was cut short. A run of
+// only some tests counts only if the target has also passed with them, since it may need the others.
 func (p *pursuit) settle() {
 	for _, s := range p.own {
 		if s.hasPassed() || s.scope.Flags == nil {
@@ -112,7 +112,7 @@ func (h *chaser) allAbsent() (err error) {
 // mentionOthers lists the failures that were seen on the way, and are no finding.
 func (p *pursuit) mentionOthers() {
 	for i, s := range p.own {
-		// In a scope that is too narrow for it, a test's failure says nothing.
+		// If the target never passed in a scope, the scope may be too narrow, and its failures say nothing.
 		if !s.hasPassed() && i < len(p.own)-1 {
 			continue
 		}

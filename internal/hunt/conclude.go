@@ -97,7 +97,7 @@ func compareSites(a, b string) int {
 // A line takes the gravest verdict among its call paths.
 var gravity = []stress.SiteVerdict{stress.SiteRacy, stress.SiteUndecided, stress.SiteUnguarded, stress.SiteSound, stress.SiteNoRival, stress.SiteIgnored}
 
-// judged is the verdict on a call path, and where that is.
+// judged is the verdict on a call path, with the path's search and source line.
 type judged struct {
 	evidence.Site
 	search *search
@@ -146,7 +146,8 @@ func (j judged) unexplained() bool {
 	})
 }
 
-// addSite takes the verdicts of one line's paths, gravest first.
+// addSite adds one line to the report, with its finding if it has one. paths are the line's verdicts, gravest
+// first.
 func (h *hunter) addSite(paths []judged) error {
 	r, worst := h.report, paths[0]
 	site := stress.Site{Package: worst.search.pkg.ImportPath, Site: worst.line, Verdict: worst.Verdict, Reason: worst.Reason, Rivals: []string{}}
@@ -181,7 +182,8 @@ func (h *hunter) addSite(paths []judged) error {
 	return nil
 }
 
-// callerOf is caller for a call path of the controls'.
+// callerOf returns the line that called the helper in which a path's write is made. It returns "" if the test
+// writes directly, or no control has the path.
 func (s *search) callerOf(path string) string {
 	site := source.Frames(path)[0].At
 	for _, control := range s.controls {
@@ -194,8 +196,8 @@ func (s *search) callerOf(path string) string {
 	return ""
 }
 
-// concludeFailures adds the findings that aren't conflicts. The letter of an ID stands for its
-// fault, and those that need the least delay come first.
+// concludeFailures adds the findings that aren't conflicts. The letter of an ID stands for its fault, and the
+// findings that need the least delay come first.
 func (h *hunter) concludeFailures() error {
 	r := h.report
 	byLetter := map[rune][]stress.Finding{}
@@ -269,7 +271,7 @@ func (h *hunter) dropFolders() {
 	}
 }
 
-// add keeps a set in the order of adding.
+// add appends an item unless the set has it already.
 func add(set []string, item string) []string {
 	if slices.Contains(set, item) {
 		return set

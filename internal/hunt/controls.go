@@ -11,8 +11,8 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// control runs the first controls, and begins the report. It runs them again if they turn out
-// to disturb each other, and with all tests if those that have changed turn out to lean on others.
+// control runs the first controls, and begins the report. It repeats them if the runs turn out to disturb each
+// other. It repeats them with all tests if the tests that --since chose don't pass by themselves.
 func (h *hunter) control(ctx context.Context, launcher *trial.Launcher, packages []*gotest.Package) (err error) {
 	h.report, err = h.runControls(ctx, launcher)
 	if h.apart != "" && err == nil {
@@ -41,7 +41,7 @@ func (h *hunter) control(ctx context.Context, launcher *trial.Launcher, packages
 	return err
 }
 
-// runControls returns errBudget if the user's budget ended them.
+// runControls runs the first controls once. It returns errBudget if the user's budget ended them.
 func (h *hunter) runControls(ctx context.Context, launcher *trial.Launcher) (*stress.Report, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -67,7 +67,7 @@ func (s *search) coverage() (all []stress.Coverage) {
 	return all
 }
 
-// schedules leaves out those that apply to no test.
+// schedules says how far each schedule got. It leaves out the schedules that apply to no test.
 func (s *search) schedules() (all []stress.DelayTrial) {
 	for _, reach := range s.review.Reaches {
 		if !reach.Applies || reach.Order.Hold == "" {

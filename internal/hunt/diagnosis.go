@@ -12,7 +12,7 @@ import (
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
-// Each of so many failing runs is compared with each of so many passing ones.
+// A diagnosis compares up to failingRead failing runs, each with up to passingRead passing runs.
 const failingRead, passingRead = 3, 3
 
 // diagnose compares a confirmed case's proof with runs in which its test passed.
@@ -83,8 +83,8 @@ func (s *search) polluter(c evidence.Case, run *trace.Run) gotest.Test {
 	return gotest.Test{Name: c.Polluter, Declared: s.code.Declaration(s.pkg.Dir, c.Polluter)}
 }
 
-// traceOf returns the run that an answer is from. Those of the first controls, which most findings
-// are compared with, are read once.
+// traceOf returns the run that an answer is from. The first controls are cached, since most findings are
+// compared with them.
 func (h *hunter) traceOf(a evidence.Answer) (*trace.Run, error) {
 	if run := h.controlRuns[a.Trial]; run != nil {
 		return run, nil

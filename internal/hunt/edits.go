@@ -16,10 +16,10 @@ import (
 // nearby is how many lines from a write a fix for it may reach.
 const nearby = 20
 
-// checksums has one for each line of some files, by file. They show where a line went after an edit.
+// checksums holds, by file, a checksum for each line. They show where a line went after an edit.
 type checksums map[string]string
 
-// checksumsOf covers the files that those call paths go through.
+// checksumsOf returns the checksums of the files that the call paths go through.
 func checksumsOf(code *source.Code, paths ...string) checksums {
 	sums := checksums{}
 	for _, path := range paths {
@@ -31,7 +31,7 @@ func checksumsOf(code *source.Code, paths ...string) checksums {
 	return sums
 }
 
-// checksums ignores indentation, which wrapping a line in a retry changes.
+// fileChecksums ignores indentation, which wrapping a line in a retry changes.
 func fileChecksums(code *source.Code, file string) string {
 	data, _ := code.ReadFile(file) // A file that is gone has no lines.
 	var sums strings.Builder

@@ -12,20 +12,23 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// What the questions that are open after the controls lead to, as measured on public suites.
+// These estimate how many trials the questions that are open after the controls lead to, as measured on public
+// suites.
 const (
-	// followUps is how many runs each of them takes, with the failures that it brings up.
+	// followUps is how many runs each open question takes, counting the failures that it brings up.
 	followUps = 1.5
-	// toConfirm is for writes that have a rival and no retry, and forChance for a test that fails by itself.
+	// toConfirm is the extra runs for writes that have a rival and no retry, and forChance the extra runs for
+	// a test that fails by itself.
 	toConfirm, forChance = 3, 8
 	// sideBySide is how many runs of a package are mostly under way at a time.
 	sideBySide = 3
 )
 
-// expectedTrials takes the review of the controls alone.
+// expectedTrials estimates how many trials the search needs. The review must be of the first controls alone.
 func (s *search) expectedTrials() float64 {
 	perTest, alone, deepest := map[string]int{}, 0, 0
-	// A gate asks only a few questions at a time, so this counts what has still to reach each test.
+	// A hunt with --since asks only a few questions at a time, so count the faults that have yet to reach each
+	// test.
 	for _, reach := range s.review.Reaches {
 		if reach.Fault == order.Fault {
 			alone = 1

@@ -41,7 +41,7 @@ const Conflict = conflict.Fault
 var (
 	// Faults lists what a hunt tries by default.
 	Faults = []string{Conflict, fault.LagWatch, fault.SlowController, fault.SlowTest, order.Fault, fault.SlowStart}
-	// AllFaults adds the one that tests the operator, and not its tests.
+	// AllFaults adds api-errors, which tests the operator, and not its tests.
 	AllFaults = append(slices.Clone(Faults), apierror.Fault)
 )
 
@@ -86,8 +86,8 @@ type Progress struct {
 	Left time.Duration
 }
 
-// strategies lists those for a package. A failure that one of them is following is left to
-// it by those after it.
+// strategies returns the strategies for a package. Their order matters: a strategy skips the failures that an
+// earlier strategy is looking into.
 func (c Config) strategies(s *search) (all []evidence.Strategy) {
 	ignored := func(path string) string {
 		reason, _ := s.code.Ignored(source.Frames(path))
@@ -262,7 +262,7 @@ func (h *hunter) newHunt(seconds float64) *stress.Hunt {
 	return hunt
 }
 
-// nothingToHunt writes the report of a gate that has nothing to do.
+// nothingToHunt writes the report of a hunt with --since for which nothing has changed.
 func (h *hunter) nothingToHunt() (*stress.Report, error) {
 	r := emptyReport(h.config.Campaign, h.newHunt(0))
 	r.Notes = append(r.Notes, "no test, and nothing that the tests depend on, has changed since "+h.config.Since)
@@ -283,7 +283,7 @@ func emptyReport(campaign stress.Campaign, hunt *stress.Hunt) *stress.Report {
 	}
 }
 
-// claim gives such a report its folder.
+// claim gives a report from emptyReport its folder.
 func (c Config) claim(r *stress.Report) (release func(), err error) {
 	r.Dir = c.Out
 	if r.Dir == "" {

@@ -45,7 +45,7 @@ func hash(parts ...string) string {
 	return fmt.Sprintf("%x", sum[:6])
 }
 
-// applyBaseline moves the findings that the baseline has to the accepted ones, and lists the
+// applyBaseline moves the findings that the baseline has to the report's Accepted, and lists the baseline's
 // entries that this hunt should have met again and didn't.
 func (h *hunter) applyBaseline() {
 	r, accepted := h.report, h.config.accepted

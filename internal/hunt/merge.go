@@ -89,14 +89,15 @@ func difference(a, b *stress.Report) string {
 		return "their --since or --baseline differ"
 	}
 	one, other := a.Campaign, b.Campaign
-	one.Packages, other.Packages = nil, nil // The source shows whether they match the same.
+	one.Packages, other.Packages = nil, nil // Equal sources show that the patterns match the same packages.
 	if !reflect.DeepEqual(one, other) {
 		return "their seeds, filters, tags or variables differ"
 	}
 	return ""
 }
 
-// copyLogs also points a shard's report to the copies. Runs of different shards have the same names.
+// copyLogs copies the runs that a shard's report points to, and points the report to the copies. The copies
+// are renamed, since runs of different shards have the same names.
 func copyLogs(out string, shard *stress.Report) error {
 	root, err := os.OpenRoot(shard.Dir) // A shard may have come from anywhere.
 	if err != nil {
@@ -143,7 +144,7 @@ func absorb(r, shard *stress.Report) {
 	for _, gap := range shard.Gaps {
 		var index, total int
 		if _, err := fmt.Sscanf(gap, missingShard, &index, &total); err == nil {
-			continue // It may have come by now.
+			continue // The missing shard may be in this merge.
 		}
 		if len(shard.Hunt.Holds) == 1 {
 			gap = fmt.Sprintf("in shard %d, %s", shard.Hunt.Holds[0], gap)
@@ -189,7 +190,8 @@ func finishMerge(r *stress.Report) {
 	}
 	counts, seen := map[string]int{}, map[string]bool{}
 	for _, findings := range []*[]stress.Finding{&r.Findings, &r.Accepted} {
-		// One shard may have seen by itself what another has brought about.
+		// If one shard saw a failure with no fault and another brought it about, keep the finding that has the
+		// fault.
 		provoked := slices.DeleteFunc(slices.Clone(*findings), func(f stress.Finding) bool { return f.Fault == None })
 		all := slices.Concat(provoked, *findings)
 		*findings = (*findings)[:0]

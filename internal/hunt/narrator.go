@@ -32,7 +32,7 @@ func newNarrator(s *search) narrator {
 
 func (n narrator) kind(resource string) string { return cmp.Or(n.kinds[resource], resource) }
 
-// scopes returns the kinds in those scopes, and their lines.
+// scopes returns the kinds and the source lines that the held scopes name.
 func (n narrator) scopes(sort string, scopes []fault.Scope) (kinds, lines []string) {
 	kinds = []string{}
 	for _, scope := range scopes {
@@ -53,7 +53,7 @@ func listed(items []string) string {
 	return strings.Join(items, "")
 }
 
-// when completes "it fails when".
+// when describes a delay, in words that follow "it fails when".
 func (n narrator) when(sort string, scopes []fault.Scope, stall time.Duration) string {
 	if sort == fault.SlowStart {
 		names := parts(scopes)
@@ -82,7 +82,7 @@ func (n narrator) when(sort string, scopes []fault.Scope, stall time.Duration) s
 	return fmt.Sprintf("the test pauses for %d ms after its write at %s", millis, where)
 }
 
-// parts names the parts of a manager that those scopes hold.
+// parts names the parts of a manager (cache, webhook server, controllers) that the scopes hold.
 func parts(scopes []fault.Scope) (names []string) {
 	for _, scope := range scopes {
 		names = append(names, diagnose.Part(scope.Resource))
@@ -90,7 +90,7 @@ func parts(scopes []fault.Scope) (names []string) {
 	return names
 }
 
-// whenErred completes "it fails when".
+// whenErred describes an injected error, in words that follow "it fails when".
 func whenErred(code *source.Code, failure fault.WriteError) string {
 	what := map[string]string{fault.ByConflict: "meets a conflict", fault.ByServerError: "gets a 500", fault.ByLostResponse: "loses its response"}[failure.Way]
 	return fmt.Sprintf("the controller's write at %s %s once", code.SiteOf(failure.Path), what)

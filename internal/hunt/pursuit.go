@@ -13,8 +13,8 @@ import (
 	"github.com/flakekit/flakekit/internal/trial"
 )
 
-// pursuit is the chase of one failure. Its methods are one sequence of steps, and each call of
-// ask waits for the runs that a step takes.
+// pursuit is the chase of one failure, the target. Its methods run in sequence as a coroutine: each call of
+// ask waits for the runs that one step takes.
 type pursuit struct {
 	*chaser
 	target *aim.Target
@@ -25,10 +25,10 @@ type pursuit struct {
 
 	own   []*search // one for each scope that was opened
 	tried []string
-	// found is the case that reproduces the failure, and where the search that has it.
+	// found is the case that reproduces the failure. The field "where" is the search that has that case.
 	found *evidence.Case
 	where *search
-	// follows is the earlier failure that brings this one about, or nil.
+	// follows is the pursuit of an earlier failure that causes this failure, or nil.
 	follows *pursuit
 	// absent says that the checkout has no such test, and broken that it never got as far as the failure.
 	absent, broken bool
@@ -41,7 +41,8 @@ func (f strategyFunc) Review(h *evidence.History, r *evidence.Review) { f(h, r) 
 
 func (p *pursuit) over() bool { return p.stopped || p.found != nil }
 
-// ask returns when a strategy has no more questions, and takes the case that it has confirmed.
+// ask runs a strategy on a search until it has no more questions, and keeps the first confirmed case in
+// p.found.
 func (p *pursuit) ask(s *search, strategy strategyFunc) {
 	if p.stopped {
 		return
@@ -65,7 +66,8 @@ func (p *pursuit) note(s *search, what string) {
 	}
 }
 
-// open returns a search of one scope. Unless toEnd is set, even its controls end with the target.
+// open returns a new search of one scope. If the target is one test, the search's runs stop once that test has
+// ended. With toEnd, the first control goes on unless that test has failed.
 func (p *pursuit) open(scope aim.Scope, toEnd bool) *search {
 	s := newSearch(Config{Config: p.config.Config, long: math.MaxInt64}, p.suite.Package)
 	s.suite, s.target, s.scope = p.suite, p.target, scope
@@ -83,7 +85,8 @@ func (p *pursuit) open(scope aim.Scope, toEnd bool) *search {
 	return s
 }
 
-// asksAll reports whether every run under way has orders, whose tests it ends with.
+// asksAll reports whether every run under way has orders, and so can stop once the tests with orders have
+// ended.
 func (s *search) asksAll() bool {
 	for _, t := range s.running {
 		if len(ordersOf(t.Asked)) == 0 {
@@ -96,7 +99,8 @@ func (s *search) asksAll() bool {
 // mostTries bounds the first controls of a scope.
 const mostTries = 3
 
-// control runs a scope with no fault: again if the target fails, or an earlier test, since that may be chance.
+// control runs a scope with no fault. It tries again if the target or an earlier test fails, since that may be
+// chance.
 func (p *pursuit) control(s *search) {
 	for try := range mostTries {
 		if p.stopped {
@@ -117,7 +121,7 @@ func (p *pursuit) control(s *search) {
 	}
 }
 
-// chase begins with the fewest tests that the target passes with.
+// chase tries to reproduce the target, beginning with the fewest tests that the target passes with.
 func (p *pursuit) chase() {
 	scopes := p.target.Scopes(p.suite.Package)
 	explored := false
@@ -131,7 +135,7 @@ func (p *pursuit) chase() {
 			p.absent = true
 			return
 		case !s.hasPassed() && (explored || !s.hasFailedUnaided() || s.buildsOnOthers()):
-			continue // It leans on other tests.
+			continue // The target depends on tests outside this scope.
 		}
 		if p.target.Shuffled && !s.hasFailedUnaided() && i+1 < len(scopes) {
 			p.tryOrder(p.wider(s, scopes[i+1]))
@@ -217,7 +221,7 @@ func (p *pursuit) tryCompany(s *search) {
 	}
 }
 
-// tryEarlierTests disturbs those that may leave the target something.
+// tryEarlierTests disturbs the earlier tests that may leave objects or unfinished work to the target.
 func (p *pursuit) tryEarlierTests(s *search) {
 	earlier := s.before(s.candidates())
 	if len(earlier) == 0 {
@@ -271,7 +275,8 @@ func (s *search) naturalTargets() []evidence.Case {
 	return []evidence.Case{s.naturalCase(proof)}
 }
 
-// findFollowers brings the failure about once more, and goes on through the later ones of its file.
+// findFollowers reproduces the failure once more, and lets the run go on, to see which of the later failures
+// of the same file are its consequences.
 func (p *pursuit) findFollowers(later []*pursuit) {
 	later = slices.DeleteFunc(slices.Clone(later), func(other *pursuit) bool { return other.follows != nil })
 	if p.found == nil || p.stopped || len(later) == 0 || p.found.Question.Orders == nil {
@@ -321,7 +326,7 @@ func askedUpTo(q evidence.Question, times int) strategyFunc {
 	}
 }
 
-// stalls returns those to try, the shortest first.
+// stalls returns the stalls to try, the shortest first.
 func (p *pursuit) stalls() []time.Duration {
 	steps := []time.Duration{DefaultDelay, time.Second, ChaseDelay}
 	return append(slices.DeleteFunc(steps, func(d time.Duration) bool { return d >= p.config.MaxDelay }), p.config.MaxDelay)

@@ -9,7 +9,8 @@ import (
 	"github.com/flakekit/flakekit/internal/source"
 )
 
-// tryConflicts begins with the write that is nearest above the failing line.
+// tryConflicts tries conflicts on the target's writes, beginning with the write that is nearest above the
+// failing line.
 func (p *pursuit) tryConflicts(s *search) {
 	file, line := gotest.SplitLocation(p.target.Line)
 	var nearest []string

@@ -11,7 +11,7 @@ import (
 	"github.com/flakekit/flakekit/internal/hunt/schedule"
 )
 
-// round is the schedules that are run side by side.
+// round is a set of schedules that a chase tries at the same time.
 type round []fault.Order
 
 func bothOf(sort string) round { return round{{Hold: sort}, {Hold: sort, Second: true}} }
@@ -21,7 +21,7 @@ var (
 	lateSecond = round{{Hold: fault.SlowController, Second: true}, {Hold: fault.LagWatch, Second: true}}
 )
 
-// rounds returns all schedules, the likeliest for the target's message first.
+// rounds returns the rounds to try, the likeliest for the target's message first.
 func (p *pursuit) rounds(s *search) []round {
 	usual := []round{lateFirst, lateSecond, bothOf(fault.SlowTest), bothOf(fault.SlowStart)}
 	switch gotest.Cause(p.target.Message) {
@@ -30,14 +30,15 @@ func (p *pursuit) rounds(s *search) []round {
 	case gotest.CauseExists, gotest.CauseConflict:
 		return slices.Insert(usual, 0, round{{Hold: fault.LagWatch}})
 	}
-	// A test that fails by itself is mostly too slow for its controller, and needs that slowed to pass.
+	// A test that fails by itself is mostly too slow for its controller, and passes only if the controller is
+	// slowed.
 	if s.hasFailedUnaided() && !s.hasPassed() {
 		return slices.Insert(usual, 0, bothOf(fault.SlowTest))
 	}
 	return usual
 }
 
-// tryDelays runs the target, and those earlier tests, under a round's schedules.
+// tryDelays runs the target, and the given earlier tests, under a round's schedules.
 func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, earlier []string) {
 	if p.over() || s.followedInVain && s.hasFailedUnaided() {
 		return
@@ -46,7 +47,7 @@ func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, ear
 	noted := map[string]bool{}
 	p.ask(s, func(h *evidence.History, r *evidence.Review) {
 		schedule.Strategy{Chosen: schedule.Faults, MaxDelay: stall}.Screen(h, r)
-		// Once the failure has come, what didn't reach the test needs no second try.
+		// Once the failure has come, a schedule that didn't reach the test needs no second try.
 		seen := slices.ContainsFunc(h.Failures(), func(a evidence.Answer) bool { return a.Number >= before && s.isTarget(a) && h.Counts(a) })
 		r.Questions = slices.DeleteFunc(r.Questions, func(q evidence.Question) bool {
 			order := q.Orders[q.Test]
@@ -67,8 +68,9 @@ func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, ear
 	p.followLeads(s, stall)
 }
 
-// spareFailed is for a failure that has come, since some trial, only behind an earlier test's. It
-// runs that schedule again, on just the tests between the two.
+// spareFailed is for a target that, from trial number since on, has failed only after an earlier test's
+// failure, and so doesn't count. It runs the same schedule again, on just the target and the tests between the
+// two.
 func (p *pursuit) spareFailed(s *search, since int) {
 	failures := slices.DeleteFunc(s.history.Failures(), func(a evidence.Answer) bool { return a.Number < since || !s.isTarget(a) })
 	if len(failures) == 0 || slices.ContainsFunc(failures, s.history.Counts) {
@@ -87,10 +89,10 @@ func (p *pursuit) spareFailed(s *search, since int) {
 	}
 }
 
-// mostFollowing bounds the runs that go to the leads at one stall.
+// mostFollowing bounds the runs that followLeads spends at one stall.
 const mostFollowing = 14
 
-// followLeads narrows and confirms the failure, if it has come under a schedule. One that then
+// followLeads narrows and confirms the target's leads: its failures under a schedule. A failure that then
 // comes only now and then is left for a longer stall.
 func (p *pursuit) followLeads(s *search, stall time.Duration) {
 	if p.over() {
@@ -121,8 +123,8 @@ func (p *pursuit) followLeads(s *search, stall time.Duration) {
 	}
 }
 
-// shorten tries stalls between the one that has brought the failure back and the one before it.
-// The trace mostly shows how much of a stall was needed, but not if all of it was sat out.
+// shorten tries stalls between enough, which brought the failure back, and tooShort. The trace mostly shows
+// how much of a stall was needed, but not when a hold lasted for the whole stall.
 func (p *pursuit) shorten(s *search, enough, tooShort time.Duration) {
 	c := p.found
 	if _, needed := heldFor(c.Proof[0], c.Question); needed < enough*9/10 || c.Cure != nil {

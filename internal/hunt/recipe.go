@@ -17,10 +17,10 @@ type recipe struct {
 	// Orders is empty if the write must be found first.
 	Orders map[string]fault.Order `json:"orders"`
 	Flags  []string               `json:"flags,omitempty"` // that choose a part of the suite
-	// Test is the one that fails or, for a conflict, that writes.
+	// Test is the test that fails or, for a conflict, the test that writes.
 	Test     string `json:"test"`
 	Location string `json:"location,omitempty"`
-	// Files are those that the call paths go through, and Asserts the one with the failure.
+	// Files covers the files that the call paths go through, and Asserts the file with the failure.
 	Files   checksums `json:"files"`
 	Asserts checksums `json:"asserts,omitempty"`
 
@@ -35,7 +35,7 @@ type recipe struct {
 	Site     string `json:"site,omitempty"`
 	Resource string `json:"resource,omitempty"`
 	Nth      int    `json:"nth,omitempty"`
-	// Repeat counts the times that Test had been through it before, as in a table.
+	// Repeat counts the times that Test had been through Path before, as in a table-driven test.
 	Repeat int `json:"repeat,omitempty"`
 	// Natural says that the rival has won only by chance, so a forced conflict stands in for it.
 	Natural bool `json:"natural,omitempty"`
@@ -52,7 +52,8 @@ func (r recipe) covering(code *source.Code, line string) recipe {
 	return r
 }
 
-// newRecipe runs a part of the suite only if the proof did.
+// newRecipe returns a case's recipe, which narrows the search's scope to a part of the suite only if the proof
+// did.
 func (s *search) newRecipe(c evidence.Case, args []string) recipe {
 	r := recipe{Orders: c.Question.Orders, Flags: s.scope.Flags, Test: c.Question.Test, Location: c.Seen.Failure.Location}
 	if slices.ContainsFunc(c.Proof, func(a evidence.Answer) bool { return a.Trial.Part != nil }) {
@@ -145,8 +146,8 @@ func (r recipe) find(code *source.Code, run *trace.Run) []*fault.Record {
 			rewritten = append(rewritten, near...)
 		}
 	}
-	// It goes through every line of its path that is left, and through a new one in
-	// place of any that isn't. Wrapping it in a retry only adds lines.
+	// The write must go through every line of its old path that is left, and through a new line if any was
+	// rewritten. Wrapping a write in a retry only adds lines.
 	fits := func(writes []*fault.Record) bool {
 		through := func(line string) bool {
 			return slices.ContainsFunc(writes[0].Frames, func(f fault.Frame) bool { return f.At == line })

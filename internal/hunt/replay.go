@@ -17,7 +17,8 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// replayTries is how many runs a replay makes at most, and how many it takes to survive a delay.
+// replayTries is how many runs a replay makes at most, and how many must pass under a delay for the result
+// Survived.
 const replayTries = 3
 
 // Result is what a replay came to.
@@ -44,7 +45,8 @@ type Replay struct {
 	Controlled bool
 }
 
-// list returns the finding's package. The current folder comes first, since the user may be in another checkout.
+// list returns the finding's package. It looks in the current folder before the hunt's, since the user may be
+// in another checkout.
 func (p Replay) list(ctx context.Context) (*gotest.Package, stress.Config, error) {
 	c := stress.Config{Campaign: p.Report.Campaign, Dir: p.Dir, Log: p.Log, Parallel: 1}
 	c.UseCluster = p.UseCluster
@@ -59,8 +61,8 @@ func (p Replay) list(ctx context.Context) (*gotest.Package, stress.Config, error
 	return listing.Packages[0], c, nil
 }
 
-// Locate returns the finding's module, and where some of its lines are now. The error is
-// ErrChanged if the code around the first has changed. Any other such line is left out.
+// Locate returns the finding's module, and where the given lines are now. The error is ErrChanged if the code
+// around the first line has changed. Any other line in changed code is left out.
 func (p Replay) Locate(ctx context.Context, lines []string) (*gotest.Module, map[string]string, error) {
 	r, err := recipeOf(p.Report, p.Finding)
 	if err != nil {

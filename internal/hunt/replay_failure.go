@@ -18,7 +18,7 @@ type repeat struct {
 	orders map[string]fault.Order
 	// tries is how many passes, with the fault in each, it takes to survive.
 	tries int
-	// under completes "it failed".
+	// under describes the fault, in words that follow "it failed".
 	under string
 	// applied reports whether the fault happened in a run.
 	applied func(*trace.Run, []trace.Outcome) bool
@@ -81,7 +81,7 @@ func (p *player) replayError(ctx context.Context) (Result, string, error) {
 const (
 	// byLuck is the chance that a failure which is still there stays away for a whole replay.
 	byLuck = 0.05
-	// mostUnaided bounds the runs of such a replay.
+	// mostUnaided bounds the runs that replay a failure which needs no fault.
 	mostUnaided = 30
 )
 

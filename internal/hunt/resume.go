@@ -23,7 +23,8 @@ import (
 	"github.com/flakekit/flakekit/stress"
 )
 
-// stateVersion changes with the meaning of the state or of the journal. A hunt is resumed only by a flakekit that has its own.
+// stateVersion changes with the meaning of the state or of the journal. Only a flakekit with the same
+// stateVersion can resume a hunt.
 const stateVersion = 1
 
 // state is what it takes to resume a hunt, beside its journal.
@@ -48,7 +49,7 @@ type state struct {
 	Controls *stress.Report
 }
 
-// newState refuses to resume a hunt of other code.
+// newState sets h.state, for a new hunt or a resumed hunt. It refuses to resume if the code has changed.
 func (h *hunter) newState(source string) (err error) {
 	c := h.config
 	if c.resumed != nil {
@@ -85,7 +86,8 @@ func (h *hunter) controlled() error {
 	return h.begun(h.report.Dir)
 }
 
-// Resume returns the hunt that was begun in a folder. Of c it keeps what may differ from one sitting to the next.
+// Resume returns the hunt that was begun in a folder. From c it keeps only the settings that may change on
+// resuming, such as the budget.
 func (c Config) Resume(dir string) (Config, error) {
 	var s state
 	data, err := os.ReadFile(filepath.Join(dir, outdir.State))

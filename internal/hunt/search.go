@@ -45,7 +45,8 @@ type search struct {
 	awaited func([]gotest.Event) bool
 	// controlsDue is the number of first controls to start.
 	controlsDue int
-	// spent is the number of trials whose leads have been followed, and followedInVain says that those led nowhere.
+	// spent is how many trials a chase has already searched for leads (failures under a schedule).
+	// followedInVain says that the last leads confirmed nothing.
 	spent          int
 	followedInVain bool
 
@@ -54,7 +55,7 @@ type search struct {
 	// running holds the trials under way, by their numbers.
 	running map[int]*evidence.Trial
 	started int
-	// waiting says that nothing can be asked until one of those has ended.
+	// waiting says that nothing can be asked until a running trial has ended.
 	waiting bool
 	hurry   bool // as for Pack
 
@@ -131,7 +132,7 @@ func (s *search) addControl(a *trial.Attempt) error {
 	return nil
 }
 
-// learn takes what is usual from one of the first controls.
+// learn records the requests, wait times and tests of one of the first controls, as what is usual.
 func (s *search) learn(control *trace.Run) {
 	s.controls = append(s.controls, control.Requests())
 	control.Waits(s.usualWaits)
@@ -199,7 +200,8 @@ func (s *search) took(tests []string) (total time.Duration) {
 	return total
 }
 
-// part returns the flags that run little but the tests that the questions need, if that pays.
+// part returns the flags that run only a part of the suite: roughly the tests that the questions need. It
+// returns nil if that wouldn't save enough time.
 func (s *search) part(questions []evidence.Question, args []string) (flags []string) {
 	tests := s.history.Part(questions)
 	all := s.took(s.history.Tests())

@@ -10,7 +10,7 @@ import (
 
 // share is the part of a package that a hunt answers for. Its zero value is all of it.
 type share struct {
-	// chosen tells the tests that have changed, or is nil.
+	// chosen reports whether a test has changed. It is nil if every test is hunted.
 	chosen        func(test string) bool
 	shard, shards int
 }
@@ -18,7 +18,7 @@ type share struct {
 // elsewhere is the verdict's reason for a write that is not in a hunt's share.
 const elsewhere = "it is left to another hunt"
 
-// inShard deals by name, so that every machine comes to the same result.
+// inShard assigns a name to a shard by its hash, so that every machine comes to the same result.
 func (s share) inShard(name string) bool {
 	return s.shards < 2 || int(crc32.ChecksumIEEE([]byte(name))%uint32(s.shards)) == s.shard
 }
@@ -30,7 +30,8 @@ func (s *search) isChosen(test string) bool {
 
 func (s *search) owns(test string) bool { return s.isChosen(test) && s.inShard(test) }
 
-// ownsWrite goes by the line, so that all call paths of one finding are in one shard.
+// ownsWrite reports whether a call path is in this hunt's share. Shards go by the path's line, so that all
+// call paths of one finding are in one shard.
 func (s *search) ownsWrite(path string) bool {
 	if !s.inShard(s.code.SiteOf(path)) {
 		return false
@@ -38,8 +39,8 @@ func (s *search) ownsWrite(path string) bool {
 	return s.chosen == nil || slices.ContainsFunc(s.history.Tests(), func(test string) bool { return s.chosen(test) && slices.Contains(s.writesOf([]string{test}), path) })
 }
 
-// within keeps a strategy to the search's own tests. The tests before those are screened too,
-// since what they leave held can fail the next.
+// within keeps a strategy to the tests in the search's share. The tests before them are screened too, since
+// what a test leaves held can fail the next.
 func (s *search) within(strategy evidence.Strategy) evidence.Strategy {
 	if s.chosen == nil && s.shards < 2 {
 		return strategy
@@ -57,8 +58,8 @@ func (s *search) within(strategy evidence.Strategy) evidence.Strategy {
 	})
 }
 
-// before returns the tests that may leave one of some others something: the one just before it,
-// and earlier ones that it shares objects with.
+// before returns the tests that may affect any of others: the test just before each, and earlier tests that
+// share objects with it.
 func (s *search) before(others []string) (tests []string) {
 	all := slices.DeleteFunc(slices.Clone(s.history.Tests()), func(test string) bool {
 		answers := s.history.Of(test)
@@ -75,11 +76,12 @@ func (s *search) before(others []string) (tests []string) {
 	return tests
 }
 
-// screensAtOnce is how many schedules a gate tries on one test at a time.
+// screensAtOnce is how many schedules a hunt with --since tries on one test at a time.
 const screensAtOnce = 2
 
-// gate comes after the other strategies in a hunt of what has changed. One new finding fails
-// that, so a test gets no more screens while a failure of its is being followed, or once it has one.
+// gate is the last strategy of a hunt with --since. One new finding is enough to fail such a hunt, so gate
+// drops a test's screening questions while a failure of the test is being looked into, or once the test has a
+// finding.
 func (s *search) gate(accepted func(key string) bool) strategyFunc {
 	return func(_ *evidence.History, r *evidence.Review) {
 		failed, busy, screens := map[string]bool{}, map[string]bool{}, map[string]int{}

@@ -54,11 +54,11 @@ func (h *hunter) searchOf(suite *trial.Suite) *search {
 	return h.searches[slices.IndexFunc(h.searches, func(s *search) bool { return s.pkg.ImportPath == suite.Name })]
 }
 
-// runTrials journals the runs that d asks for, which is h or is built on it.
+// runTrials makes and journals the runs that d asks for. d is h itself, or a chaser built on h.
 func (h *hunter) runTrials(ctx context.Context, launcher *trial.Launcher, d trial.Driver) (err error) {
 	began := time.Now()
 	defer func() { h.report.Hunt.Seconds += time.Since(began).Round(time.Millisecond).Seconds() }()
-	// A resumed hunt writes it anew too, without the line that a kill may have cut.
+	// A resumed hunt rewrites the journal too, to drop a line that a kill may have left half written.
 	err = outdir.Write(h.report.Dir, outdir.Trials, func(w io.Writer) (err error) {
 		for _, s := range h.searches {
 			for _, t := range s.history.Trials {
@@ -172,7 +172,7 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 	}
 	t.Folder = a.Folder
 	t.Outcomes, t.Events = run.Outcomes(), run.Events
-	if h.outOfBudget { // What it didn't get to is no sign that it can't, when the hunt is resumed.
+	if h.outOfBudget { // Forget the questions that the stopped run didn't reach, so that a resumed hunt doesn't take them for unreachable.
 		t.Asked = slices.DeleteFunc(t.Asked, func(q evidence.Question) bool { return q.Sequence == nil && outcomeOf(t.Outcomes, q.Test) == nil })
 		if t.Sequence() != nil && a.Stopped {
 			return false, nil
@@ -185,7 +185,7 @@ func (h *hunter) Finished(a *trial.Attempt) (keep bool, err error) {
 		markUnlike(s.target, t, run)
 	}
 	if a.Lost {
-		t.Part = nil // The part is not to blame.
+		t.Part = nil // Running only a part of the suite is not why the run was lost.
 	}
 	if err := h.journal.Encode(t); err != nil {
 		return true, err

@@ -45,7 +45,8 @@ func (h *hunter) concludeUnconfirmed() {
 	}
 }
 
-// unconfirmedInOtherOrders lists the victims that are no findings.
+// unconfirmedInOtherOrders lists the tests whose results changed with the order of tests, but that are not
+// findings.
 func (s *search) unconfirmedInOtherOrders(words narrator) (all []stress.Unconfirmed) {
 	for _, c := range s.review.Cases {
 		if c.Question.Fault != order.Fault || s.review.Confirms(c.Seen) {
@@ -89,7 +90,7 @@ func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.U
 	if s.passesOver(seen[0]) || s.review.Confirms(seen[0]) || natural {
 		return u, false
 	}
-	// That a forced conflict fails a write is the verdict on its site.
+	// A failure under a forced conflict is already reported, in the verdict on its site.
 	if i := slices.IndexFunc(cases, func(c evidence.Case) bool {
 		return c.Forced && c.Verdict == evidence.Refuted && c.Tally.Verdict() == evidence.Confirmed
 	}); i >= 0 {
@@ -119,7 +120,7 @@ func (s *search) unconfirmed(words narrator, seen []evidence.Answer) (u stress.U
 	case c.Verdict == evidence.Unknown:
 		u.Reason = cmp.Or(c.Reason, "the hunt ended before it was repeated")
 	case c.Reason == "" && len(sure) > 1 && u.ControlFailures == 0:
-		// The rule refutes that the fault mostly brings it about, and that is all.
+		// The evidence rule has refuted only that the fault causes the failure most of the time.
 		u.Reason = fmt.Sprintf("too seldom to confirm: %d times in all, each under some fault", len(sure))
 	default:
 		u.Refuted, u.Reason = true, cmp.Or(c.Reason, "further runs show that this was not the cause")

@@ -16,7 +16,8 @@ type watcher struct {
 	// awaited, if set, reports whether the tests with no orders that the trial is for have ended.
 	awaited  func([]gotest.Event) bool
 	maxDelay time.Duration
-	// done is set when the trial has told all that it can, and toEnd if that takes the whole run.
+	// done is set when the trial has told all that it can. toEnd is set if the trial must run to its end for
+	// that.
 	done, toEnd bool
 }
 
@@ -24,7 +25,7 @@ type watcher struct {
 const leastStuck, leastHung = 30 * time.Second, 2 * time.Minute
 
 func (w *watcher) watch(a *trial.Attempt) error {
-	// It goes on for one more look, as Ginkgo prints a failure just after it has told us of it.
+	// The run is stopped one call after done is set, as Ginkgo prints a failure just after reporting it.
 	if w.done {
 		a.Stop()
 		return nil

@@ -15,7 +15,7 @@ type Hold struct {
 	// Sort is as in fault.Order.Hold, and From is the test in which it began.
 	Sort string `json:"sort"`
 	From string `json:"from"`
-	// Stall is the one that a busy machine would need for the same effect.
+	// Stall is the stall that a busy machine would need for the same effect.
 	Stall time.Duration `json:"stall"`
 }
 
@@ -24,15 +24,15 @@ type Span struct {
 	*fault.Record // of its start
 	// Release is nil if the run ended first.
 	Release *fault.Record
-	// Refused is set if it, or another write of the object in its time, was then refused.
+	// Refused is set if a controller's write of the object, under way at the release, got a 409 or a 404.
 	Refused bool
 	// touched is when its test last sent a request for that resource, before any failure. For a
 	// controller's start, it is when the test last wrote an object that the controller reconciles.
 	touched time.Time
 }
 
-// mattered returns the last time at which the test went on without the held thing. Those
-// that the test never overtook have the zero time.
+// mattered returns the last time at which the test went on without the held thing, or the zero time if it
+// never did. A hold that was never released counts as an hour after its start.
 func (s Span) mattered() time.Time {
 	switch {
 	case s.Release == nil:
@@ -104,8 +104,9 @@ func objectName(r *fault.Record) fault.Request {
 	return fault.Request{Group: r.Group, Resource: r.Resource, Namespace: r.Namespace, Name: r.Name}
 }
 
-// moreSuspect puts first what the test last went on without, of the resources that it uses
-// itself before the others. Then come writes that were refused, and what was released last.
+// moreSuspect sorts holds by how likely they are to have mattered. First come the holds that the test went on
+// without, if it uses their resource itself, the latest first. Ties go to refused writes, and then to the last
+// released.
 func moreSuspect(a, b Span) int {
 	first := func(is func(Span) bool) int {
 		switch {
@@ -119,7 +120,8 @@ func moreSuspect(a, b Span) int {
 	if a.Fault == fault.SlowStart && !a.touched.Equal(b.touched) {
 		return b.touched.Compare(a.touched)
 	}
-	// Of writes that it went on without, the test was likeliest to miss the one that it then asked for.
+	// Of the writes that the test went on without, it likeliest missed the write whose resource it last asked
+	// for.
 	byUse := 0
 	if a.Fault == fault.SlowController && !a.mattered().IsZero() {
 		byUse = b.touched.Compare(a.touched)

@@ -25,7 +25,7 @@ type object struct{ server, uid string }
 func NewObjects(requests []*fault.Record) *Objects {
 	o := &Objects{requests: slices.Clone(requests), byObject: map[object][]*fault.Record{}, objectOf: map[*fault.Record]object{}, spans: map[int][2]time.Time{}}
 	slices.SortStableFunc(o.requests, func(a, b *fault.Record) int { return a.End.Compare(b.End) })
-	// A refused write has no UID in its response, and takes that of its name.
+	// A refused write has no UID in its response, and takes the last UID seen for its object's name.
 	uids := map[[4]string]string{}
 	for _, r := range o.requests {
 		if r.Caller == fault.ByTest {
@@ -56,8 +56,8 @@ func (o *Objects) Concurrent(w, other *fault.Record) bool {
 	return other.Goroutine != w.Goroutine && (other.Detached || other.End.After(span[0]) && other.Start.Before(span[1]))
 }
 
-// rivals returns the writes by others that changed w's object, or came too late to.
-// unseen is set if it was read at a version that no traced request gave it.
+// rivals returns the writes by others that changed w's object, or that came too late to change it. unseen is
+// set if the object was read at a version that no traced request gave it.
 func (o *Objects) rivals(w *fault.Record) (writes []*fault.Record, unseen bool) {
 	versions, created := map[string]bool{}, false
 	all := o.History(w)

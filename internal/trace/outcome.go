@@ -14,15 +14,16 @@ type Outcome struct {
 	// Test is empty for what happens outside every test, as in TestMain.
 	Test string `json:"test"`
 	Spec bool   `json:"spec,omitempty"`
-	// Frame is set for the empty test, and for the Go test that holds a Ginkgo suite. Their
-	// own code is start-up and shut-down.
+	// Frame is set for code that surrounds the real tests: the outcome with no Test, and the Go test that
+	// holds a Ginkgo suite. A frame's own code is start-up and shut-down.
 	Frame bool `json:"frame,omitempty"`
 	// Parent is set for a Go test that has subtests.
 	Parent bool          `json:"parent,omitempty"`
 	Took   time.Duration `json:"took,omitempty"`
 	// Failure is nil if it passed, or failed only through its subtests or specs.
 	Failure *gotest.Failure `json:"failure,omitempty"`
-	// Cut says that a wait of its was ended early, so the failure might not have come.
+	// Cut says that flakekit ended one of the test's waits early, so the failure might not have come
+	// otherwise.
 	Cut bool `json:"cut,omitempty"`
 	// Unlike says why its failure is not the one that is being chased, if it isn't.
 	Unlike string `json:"unlike,omitempty"`
@@ -34,10 +35,11 @@ type Outcome struct {
 	Listed []string `json:"listed,omitempty"`
 
 	Holdable Holdable `json:"holdable,omitzero"`
-	// Holds are those that lasted into its time, the likeliest to have mattered first.
+	// Holds are the holds that lasted into the test's time, the likeliest to have mattered first.
 	Holds  []Hold  `json:"holds,omitempty"`
 	Writes []Write `json:"writes,omitempty"`
-	// Sends are the controllers' writes in its time, and Erred says that one got its fault.WriteError.
+	// Sends are the controllers' writes during the test. Erred says that such a write got the order's
+	// fault.WriteError.
 	Sends []Send `json:"sends,omitempty"`
 	Erred bool   `json:"erred,omitempty"`
 }
@@ -65,7 +67,8 @@ type Holdable struct {
 	Writes     bool `json:"writes,omitempty"`
 	TestWrites bool `json:"testWrites,omitempty"`
 	Polls      bool `json:"polls,omitempty"`
-	// Starts takes in those of the start-up just before it, and Controllers says that one was a controller's.
+	// Starts says that a part of a manager started during the test, or in the start-up just before it.
+	// Controllers says that such a part was a controller.
 	Starts      bool `json:"starts,omitempty"`
 	Controllers bool `json:"controllers,omitempty"`
 }
@@ -111,8 +114,8 @@ func (o *Outcome) FailedLike(f gotest.Failure) bool {
 	return o.Failure != nil && o.Failure.Location == f.Location && o.Unlike == ""
 }
 
-// Outcomes returns one for each test that ran to a result, in the order of their ends.
-// Specs that have the same name share one.
+// Outcomes returns an outcome for each test that ran to a result, in the order of their ends. Specs that have
+// the same name share an outcome.
 func (r *Run) Outcomes() []Outcome {
 	outcomes := r.results()
 	byTest := map[string]*Outcome{}
@@ -148,7 +151,8 @@ func (r *Run) Outcomes() []Outcome {
 	return outcomes
 }
 
-// shareStarts gives the starts that come outside the tests, or in a parent, to the next test too.
+// shareStarts credits the next test, too, with the parts of a manager that start outside the tests or in a
+// parent test.
 func (r *Run) shareStarts(byTest map[string]*Outcome) {
 	isLeaf := func(test string) bool { return byTest[test] != nil && !byTest[test].Frame && !byTest[test].Parent }
 	stalls := map[int]time.Duration{}
@@ -179,7 +183,7 @@ func (r *Run) shareStarts(byTest map[string]*Outcome) {
 	}
 }
 
-// shareHoldable gives what the controllers did while Go tests overlapped to each of those.
+// shareHoldable credits each of several overlapping Go tests with what the controllers did while it ran.
 func (r *Run) shareHoldable(byTest map[string]*Outcome) {
 	began, ended := map[string]time.Time{}, map[string]time.Time{}
 	for _, e := range r.Events {
@@ -204,7 +208,7 @@ func (r *Run) shareHoldable(byTest map[string]*Outcome) {
 	}
 }
 
-// results reads the events alone.
+// results returns the outcomes as far as the test events alone show them, without the trace's records.
 func (r *Run) results() []Outcome {
 	var outcomes []Outcome
 	index, parents := map[string]int{}, map[string]bool{}

@@ -14,7 +14,7 @@ type Surplus struct {
 	due           int // what it usually makes in those tests in which it made too many
 }
 
-// Gross reports whether it is worth a word though no test has failed.
+// Gross reports whether the surplus is large enough to mention even if no test has failed.
 func (s Surplus) Gross() bool { return s.Made-s.Usual >= max(3, s.due) }
 
 // creates returns the controllers' creates, by line and resource.
@@ -29,8 +29,8 @@ func creates(records []*fault.Record) map[fault.Scope][]*fault.Record {
 	return byLine
 }
 
-// Surpluses returns the greatest first. It compares totals over the stretch of tests
-// that the trial has run, since a delay also moves creates from one test into the next.
+// Surpluses returns a trial's surpluses, the greatest first. It compares totals over the tests that the trial
+// has run, since a delay also moves creates from one test into the next.
 func Surpluses(trial []*fault.Record, controls [][]*fault.Record) (all []Surplus) {
 	begun := map[string]bool{}
 	for _, r := range trial {

@@ -28,7 +28,8 @@ func (r *Run) Unrecovered(test string) (writes []*fault.Record) {
 	return writes
 }
 
-// retryDue reports whether w's pass was still under way, or the last for its key had asked for another.
+// retryDue reports whether w's reconcile pass was still under way, or the last pass for the same key had asked
+// for a retry.
 func retryDue(later []*fault.Record, w *fault.Record) bool {
 	var last *fault.Record
 	for _, r := range later {

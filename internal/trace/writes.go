@@ -16,7 +16,7 @@ import (
 // Outside stands, among the call paths of rivals, for a write that no trace shows.
 const Outside = "(the API server, or another process)"
 
-// NoRival is the Gap of a write that has none.
+// NoRival is the Gap of a write that has no rival.
 const NoRival = time.Duration(math.MaxInt64)
 
 // busyRival is how many changes it takes to make a Write Busy.
@@ -41,14 +41,14 @@ type Write struct {
 	// Busy says that others changed its object several times within a second of it.
 	Busy bool `json:"busy,omitempty"`
 
-	// Rivals are the call paths through which others write its object, and Gap says how
-	// near the nearest came. One that follows the write may be only its consequence, and
-	// counts as an hour further off.
+	// Rivals are the call paths through which others write the object, and Gap says how near in time the
+	// nearest came. A rival that follows the write may be only its consequence, and counts as an hour further
+	// off.
 	Rivals []string      `json:"rivals,omitempty"`
 	Gap    time.Duration `json:"gap"`
 	// Exposed says that others watch or write objects of its resource, so a rival may yet come.
 	Exposed bool `json:"exposed,omitempty"`
-	// Since is the test whose write set off the last rival before this one.
+	// Since is the test whose write set off the last rival write before this write.
 	Since string `json:"since,omitempty"`
 }
 
@@ -77,7 +77,7 @@ func (o *Outcome) Lost() (w *Write, direct bool) {
 	return nil, false
 }
 
-// writesByTest leaves out what a test sends after it has failed.
+// writesByTest returns each test's Writes. It leaves out what a test sends after it has failed.
 func (o *Objects) writesByTest(failedAt map[string]time.Time) map[string][]Write {
 	exposed := map[string]bool{}
 	var testWrites []*fault.Record

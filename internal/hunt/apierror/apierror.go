@@ -16,13 +16,15 @@ import (
 const Fault = "api-errors"
 
 const (
-	// mostTries is how often a test is run for a write that doesn't come.
+	// mostTries is how often a test is run to fail a write, before giving up on that write.
 	mostTries = 2
-	// leastShams is how often a test must be kept waiting in the same way, with no error.
+	// leastShams is how many shams a finding needs: runs that keep the test waiting at the write, with no
+	// error.
 	leastShams = 2
 )
 
-// Strategy must come before those that would put its failures down to an earlier test's holds.
+// Strategy fails controllers' writes. It must come before the strategies that would put its failures down to
+// an earlier test's holds.
 type Strategy struct {
 	// Ignored reports whether the user has accepted an answer's failure, or the line of a call path.
 	Ignored func(a evidence.Answer, path string) bool
@@ -97,14 +99,16 @@ func screen(h *evidence.History, r *evidence.Review, test string) {
 	r.Reaches = append(r.Reaches, reach)
 }
 
-// lead is a failure, and an error that came in its test or in an earlier one.
+// lead is a suspicion to follow up: a test's failure, and an injected error that came in that test or an
+// earlier test.
 type lead struct {
 	mark    evidence.Mark
 	test    string
 	failure fault.WriteError
 }
 
-// leadsTo returns the errors in a's test and in those that it leans on or directly follows, the latest first.
+// leadsTo returns a lead for each error injected in a's test, in the test just before, or in a test that
+// shares objects with a's. The latest comes first.
 func leadsTo(h *evidence.History, a evidence.Answer) (leads []lead) {
 	for place, o := range slices.Backward(a.Trial.Outcomes[:a.Place+1]) {
 		if !o.Erred || place < a.Place && (o.Failure != nil || place < a.Place-1 && !h.Lean(o.Test, a.Test)) {

@@ -13,7 +13,7 @@ type attempt struct {
 	evidence.Answer
 	asked bool
 	way   way
-	// write is the one that met the conflict, or else the last that was aimed at, or nil.
+	// write is the path's write that met the conflict, or else its last write that was aimed at, or nil.
 	write *trace.Write
 	// blamed has the failure that followed the conflict, if one did.
 	blamed *evidence.Answer
@@ -24,7 +24,7 @@ type attempt struct {
 
 func (a attempt) conflicted() bool { return a.write != nil && a.write.Conflicted }
 
-// attempts returns the path's, in its test.
+// attempts returns the path's attempts, from the runs of its test.
 func (p *path) attempts(h *evidence.History) (attempts []attempt) {
 	for _, answer := range h.Of(p.in.Test) {
 		a := attempt{Answer: answer}
@@ -43,8 +43,8 @@ func (p *path) attempts(h *evidence.History) (attempts []attempt) {
 		if a.conflicted() {
 			a.follow(h)
 		}
-		// A conflict that came by itself tells something only if it is the failure. After
-		// retries, that is another fault than the one conflict that we can make.
+		// A conflict that came by itself counts only if the test failed on that very error, with no retry.
+		// Losing after retries is a different fault from the single conflict that flakekit forces.
 		if a.asked || a.direct && a.write.Retries == 0 {
 			attempts = append(attempts, a)
 		}
@@ -52,8 +52,8 @@ func (p *path) attempts(h *evidence.History) (attempts []attempt) {
 	return attempts
 }
 
-// follow looks at what came after the conflict. Of several in one test, the last that didn't
-// land is blamed, or else the last.
+// follow decides whether to blame a failure on the conflict. Of several conflicts in one test, the last whose
+// write didn't land is blamed, or else the last of all.
 func (a *attempt) follow(h *evidence.History) {
 	lost, direct := a.Lost()
 	switch {
@@ -92,8 +92,8 @@ func comesAnyway(h *evidence.History, a evidence.Answer) bool {
 	return slices.ContainsFunc(h.Of(a.Test), func(other evidence.Answer) bool { return !other.Disturbed() && other.FailedLike(*a.Failure) })
 }
 
-// laterFailure returns the first failure that an error which a's test swallowed may have
-// caused: in the next test, or in one that leans on it.
+// laterFailure returns the first failure that may come from an error which a's test swallowed: in the next
+// test, or in a test that shares objects with a's.
 func laterFailure(h *evidence.History, a evidence.Answer) *evidence.Answer {
 	for _, later := range h.Failures() {
 		if later.Number != a.Number || later.Place <= a.Place || later.Place > a.Place+1 && !h.Lean(a.Test, later.Test) {

@@ -1,9 +1,9 @@
 // Package conflict is the strategy that finds a test's writes which can lose to a rival.
 //
-// Each call path through which a test writes with a resourceVersion gets two questions. Does
-// it cope with a conflict? And can it really lose? For the second, the rival's writes are
-// held until the test has read, and the test's write until the rival has written. One that
-// copes, beside a busy rival, gets a third: can it lose every attempt?
+// Each call path through which a test writes with a resourceVersion gets two questions. Does it cope with a
+// conflict? And can it really lose? For the second, the rival's writes are held until the test has read, and
+// the test's write until the rival has written. A path that copes, beside a busy rival, gets a third question:
+// can it lose every attempt?
 package conflict
 
 import (
@@ -44,7 +44,7 @@ type Strategy struct {
 // path is one chain of calls through which tests write. A helper's line can be sound for one
 // caller and racy for another, so questions are asked of paths, and verdicts given to lines.
 type path struct {
-	// Write is the occurrence that questions aim at, and in the answer that has it.
+	// Write is the occurrence that questions aim at. The field "in" is the answer that has that occurrence.
 	trace.Write
 	in     evidence.Answer
 	rivals []string
@@ -52,7 +52,8 @@ type path struct {
 	alwaysRefused bool
 	// lost is a failure on a 409 that nobody forced.
 	lost *evidence.Answer
-	// busy is set if its rival has been seen to write often, and exhausted if that has beaten all its retries.
+	// busy is set if the path's rival has been seen to write often, and exhausted if the rival has beaten
+	// every retry.
 	busy, exhausted bool
 }
 
@@ -96,7 +97,7 @@ func (s Strategy) Review(h *evidence.History, r *evidence.Review) {
 }
 
 // findPaths returns the paths in the order of first use. Rivals are learnt from every run,
-// since one that writes late may show only when the test is slow.
+// since a rival that writes late may show only when the test is slow.
 func findPaths(h *evidence.History) (paths []*path) {
 	byKey := map[string]*path{}
 	for _, test := range h.Tests() {
@@ -149,14 +150,15 @@ func (p *path) consider(w trace.Write, a evidence.Answer, lost bool) {
 	p.Write, p.in = w, a
 }
 
-// way is a manner of bringing a conflict about.
+// way is a manner of bringing a conflict about. A way that holds writes may still force the conflict if no
+// rival wins.
 type way int
 
 const (
 	forceOnly    way = iota
-	holdingRival     // and the write, and then by force
-	holdingWrite     // and then by force
-	outrunning       // at every attempt
+	holdingRival     // hold the rival's write and the test's
+	holdingWrite     // hold only the test's write
+	outrunning       // let the rival win at every attempt
 )
 
 func wayOf(q evidence.Question, target fault.Target) way {
@@ -199,8 +201,8 @@ func (p *path) question(h *evidence.History, how way, force bool) evidence.Quest
 	return q
 }
 
-// breaksIfHeld reports whether a test has failed again and again, and never passed, while a rival
-// was held for a later test's sake. It has a flake of its own, which would hide the later test's.
+// breaksIfHeld reports whether a test has failed again and again, and never passed, while a rival was held for
+// a later test's sake. Such a test has a flake of its own, which would hide the later test's flake.
 func breaksIfHeld(h *evidence.History, test string) bool {
 	failures := 0
 	for _, a := range h.Of(test) {
@@ -217,9 +219,9 @@ func breaksIfHeld(h *evidence.History, test string) bool {
 	return failures >= 2
 }
 
-// Aim returns the orders that let a rival beat a write, or else force a conflict on it, in
-// the ways to try them. The history's only trial has the write, in that test. If the target
-// has an Outrun, they keep it.
+// Aim returns the orders for each try at letting a rival beat a write, or else forcing a conflict on it. The
+// history must have a single trial, in which the test made the write. If the target has an Outrun, the orders
+// keep it.
 func Aim(h *evidence.History, test string, target fault.Target) (ways []map[string]fault.Order) {
 	for _, a := range h.Of(test) {
 		for _, w := range a.Writes {
@@ -239,7 +241,7 @@ func Aim(h *evidence.History, test string, target fault.Target) (ways []map[stri
 	return ways
 }
 
-// merge returns a question that asks both of two about one test.
+// merge combines two questions about the same test into one.
 func merge(a, b evidence.Question) evidence.Question {
 	a.Risky, a.Whole = a.Risky || b.Risky, a.Whole || b.Whole
 	for test, more := range b.Orders {

@@ -18,7 +18,7 @@ const (
 	retries = "it retries after a conflict"
 )
 
-// ruling is the verdict on a path, or the questions that it still takes.
+// ruling is the verdict on a call path, or the questions that are still needed to reach a verdict.
 type ruling struct {
 	verdict   stress.SiteVerdict
 	reason    string
@@ -88,7 +88,7 @@ func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []at
 		case a.conflicted() && a.write.Landed:
 			return ruling{verdict: stress.SiteSound, reason: retries}
 		case a.conflicted() && a.write.Swallowed() && a.Trial.Part != nil:
-			whole = true // An error that is swallowed may show only in a test outside the part.
+			whole = true // A swallowed error may show only in a test that this run left out.
 		case a.conflicted():
 			return ruling{verdict: stress.SiteSound, reason: "the tests pass when it gets a conflict"}
 		case a.write != nil && !force:
@@ -108,9 +108,9 @@ func (s Strategy) ruleWithoutFailure(h *evidence.History, p *path, attempts []at
 	case !force:
 		how = holdingWrite // A rival that writes late, or on a timer, may never have had the time.
 	case !p.Looped && len(p.rivals) > 0 && inVain == 0:
-		how = holdingRival // It is unlikely to cope, so both questions are asked at once.
+		how = holdingRival // With no retry it is unlikely to cope, so race it and force it in one run.
 	case p.Looped && len(p.rivals) > 0 && inVain > 0:
-		how = holdingRival // It may be made only if the rival hasn't done the same first.
+		how = holdingRival // The test may skip the write if the rival has made the same change first.
 	}
 	q := p.question(h, how, force)
 	q.Whole = whole
@@ -123,7 +123,7 @@ func (s Strategy) ruleOnFailure(h *evidence.History, p *path, attempts []attempt
 	first := failed[max(0, slices.IndexFunc(failed, func(a attempt) bool { return a.direct }))]
 	c := &evidence.Case{Seen: *first.blamed, Path: p.Path}
 	failed = slices.DeleteFunc(failed, func(a attempt) bool { return a.blamed.Mark() != c.Seen.Mark() })
-	// The most telling is one in which the rival won, and with our help, so that it can be repeated.
+	// The best proof is an attempt in which the rival won with flakekit's help, since that can be repeated.
 	worth := func(a attempt) int {
 		switch {
 		case a.beaten() && a.asked:
@@ -156,7 +156,7 @@ func (s Strategy) ruleOnFailure(h *evidence.History, p *path, attempts []attempt
 	var more evidence.Review
 	more.Ask(h, c, control)
 	repeated := slices.ContainsFunc(failed, func(a attempt) bool { return a.asked })
-	// Whoever wrote the retry has seen the rival win, so there is no need to make it.
+	// Whoever wrote the retry has seen the rival win, so a broken retry needs no run in which the rival wins.
 	broken := c.Forced && c.Verdict == evidence.Confirmed && p.Looped && len(p.rivals) > 0 && s.Broken(p.Path)
 	raceOn := c.Forced && !broken && how != forceOnly && races < leastRaces
 	r := ruling{evidence: c}

@@ -8,8 +8,8 @@ import (
 	"github.com/flakekit/flakekit/internal/gotest"
 )
 
-// A question is given up when it has been asked this often in a row in vain: for no
-// reason that shows, or behind the failure of one and the same test.
+// A question is given up after this many runs in a row with no answer: mostUnreached if no reason shows, and
+// mostBlocked if the same earlier test failed each time.
 const mostUnreached, mostBlocked = 2, 5
 
 // History is the trials of one package. Its zero value is empty.
@@ -19,12 +19,12 @@ type History struct {
 	Chased bool
 
 	tests    []string
-	answers  map[string][]Answer // by test, those that don't count too
+	answers  map[string][]Answer // by test, including answers that don't count
 	asks     map[string][]ask    // by the question's key
 	askedOf  map[string][]ask    // by the question's test
 	failures [][]Answer          // by trial
-	// survived holds the tests that have passed after another had failed, and blocked those
-	// that have then been left without an answer.
+	// survived holds the pairs in which the later test has passed after the other had failed. blocked holds
+	// the pairs in which that failure has left the later test without an answer.
 	survived, blocked map[pair]bool
 	groups            map[string][]string // by test, its groups in the first controls
 	needWhole         map[string]bool
@@ -90,8 +90,8 @@ func (h *History) Add(t *Trial) {
 	}
 }
 
-// brokenByPart reports whether a failure in a part of the suite seems to come from the lack
-// of the other tests: it has come in each of several such runs, with no fault.
+// brokenByPart reports whether a failure seems to come from running only a part of the suite: it has come in
+// each of several such runs, with no fault.
 func (h *History) brokenByPart(a Answer) bool {
 	if _, spoiled := h.Spoiler(a); spoiled || h.AlwaysFails(a.Test) {
 		return false
@@ -108,7 +108,7 @@ func (h *History) brokenByPart(a Answer) bool {
 // Tests returns every test that has run, in the order of running.
 func (h *History) Tests() []string { return h.tests }
 
-// AnswersIn returns all of one trial's, in order.
+// AnswersIn returns all the answers of one trial, in order.
 func (h *History) AnswersIn(number int) (answers []Answer) {
 	t := h.Trials[number]
 	for place := range t.Outcomes {
@@ -125,7 +125,7 @@ func (h *History) TrialsOf(q Question) (numbers []int) {
 	return numbers
 }
 
-// ByItself counts a's failure in its test's controls.
+// ByItself counts how often a's failure came in the runs in which no fault touched its test.
 func (h *History) ByItself(a Answer) (c Count) {
 	for _, control := range h.Controls(Control(a.Test, nil)) {
 		c.add(control.FailedLike(*a.Failure))
@@ -133,7 +133,8 @@ func (h *History) ByItself(a Answer) (c Count) {
 	return c
 }
 
-// StartUp returns the frames and parents whose own code runs just before a test, and no other.
+// StartUp returns the frames (see trace.Outcome.Frame) and parent tests in which this test is the first to
+// run. Their own code is its start-up.
 func (h *History) StartUp(test string) (around []string) {
 	leaves := slices.DeleteFunc(slices.Clone(h.tests), func(other string) bool { return h.answers[other][0].Frame || h.answers[other][0].Parent })
 	isFirst := func(of func(leaf string) bool) bool {
@@ -181,8 +182,8 @@ func (h *History) Lean(a, b string) bool {
 	return slices.ContainsFunc(h.groups[a], func(group string) bool { return slices.Contains(h.groups[b], group) })
 }
 
-// Spoiler returns the earlier test whose failure may be the cause of a's: a leans on it, or
-// no test passed in between, and a has never been seen to pass after it.
+// Spoiler returns the earlier test whose failure may have caused a's. The two tests share objects, or no test
+// passed between them; and a's test has never been seen to pass after the earlier test failed.
 func (h *History) Spoiler(a Answer) (test string, spoiled bool) {
 	if a.Failure == nil {
 		return "", false
@@ -195,7 +196,7 @@ func (h *History) Spoiler(a Answer) (test string, spoiled bool) {
 	_, lostItself := a.Lost()
 	for _, earlier := range h.failures[a.Number] {
 		near := earlier.Place > lastPass && !lostItself || a.Group != "" && a.Group == earlier.Group || h.Lean(earlier.Test, a.Test)
-		// A test that always fails can't be spared, and what follows it is the suite as it is.
+		// A test that always fails is no spoiler: no run could avoid its failure.
 		if earlier.Place < a.Place && near && !h.survived[pair{earlier.Test, a.Test}] && !h.AlwaysFails(earlier.Test) {
 			return earlier.Test, true
 		}
@@ -217,7 +218,8 @@ func (h *History) blocker(number int, test string) (blocker string, found bool) 
 	return "", false
 }
 
-// Counts reports whether an answer says something about its own test.
+// Counts reports whether an answer says something about its own test. It doesn't if an earlier failure may
+// have caused it, or if the test needs the whole suite and only a part was run.
 func (h *History) Counts(a Answer) bool {
 	_, spoiled := h.Spoiler(a)
 	return !spoiled && (a.Trial.Part == nil || !h.needWhole[a.Test])
@@ -228,11 +230,11 @@ func (h *History) Of(test string) []Answer {
 	return slices.DeleteFunc(slices.Clone(h.answers[test]), func(a Answer) bool { return !h.Counts(a) })
 }
 
-// Failures returns every answer that has a failure, in order, those that don't count too. It
-// leaves out the trials that had a Sequence.
+// Failures returns every answer that has a failure, in order, including answers that don't count. It leaves
+// out the trials that had a Sequence.
 func (h *History) Failures() []Answer { return slices.Concat(h.failures...) }
 
-// Answers returns those to a question that count.
+// Answers returns the answers to a question, leaving out any that don't count.
 func (h *History) Answers(q Question) []Answer { return h.answersTo(h.asks[q.key()]) }
 
 func (h *History) answersTo(asks []ask) (answers []Answer) {
@@ -260,7 +262,7 @@ func (h *History) TimesAsked(q Question) int { return len(h.asks[q.key()]) }
 // Stuck says why a question is not worth asking again, or returns "".
 func (h *History) Stuck(q Question) string {
 	asks := h.asks[q.key()]
-	if q.Orders[q.Test].Targets != nil { // A test's targets are asked in changing company.
+	if q.Orders[q.Test].Targets != nil { // The set of writes aimed at in a test changes from run to run, so count every question that aims at any.
 		asks = slices.DeleteFunc(slices.Clone(h.askedOf[q.Test]), func(a ask) bool { return a.Orders[a.Test].Targets == nil })
 	}
 	inARow, last := 0, ""
@@ -310,7 +312,7 @@ func Weigh(t Tally, f gotest.Failure, with, without []Answer, since int) Tally {
 			with = with[1:]
 			continue
 		}
-		// One that failed in another place may not have got as far.
+		// A run that failed in another place may not have got as far as this failure.
 		if a := without[0]; a.Failure == nil || a.FailedLike(f) {
 			t.AddWithout(a.Failure != nil, a.Number > since && !a.Trial.First && (!inParts || a.Trial.Part != nil))
 		}

@@ -50,8 +50,8 @@ func (h *History) Pack(wanted, running []Question, hurry bool) []Question {
 	return run.questions
 }
 
-// errand is the same for a question under way and one that it makes needless. A test's
-// targets are asked in changing company, so any of them stands for the others.
+// errand returns a key that a running question shares with the questions that it makes needless. The set of
+// writes aimed at in a test changes from run to run, so all such questions about one test share a key.
 func (q Question) errand() string {
 	if q.Orders[q.Test].Targets != nil {
 		return "targets in " + q.Test
@@ -59,9 +59,9 @@ func (q Question) errand() string {
 	return q.key()
 }
 
-// sortForPacking keeps the strategies' order, but puts narrowing first, since each step of it
-// holds others up. Of the screens, the most wanted goes first, so that neighbours get the
-// same one and a test can inherit what the last one left held.
+// sortForPacking keeps the strategies' order, but puts narrowing first, since later questions wait on each
+// step of it. Among screening questions the most wanted schedule goes first, so that neighbouring tests get
+// the same schedule, and a test can inherit what the test before it left held.
 func sortForPacking(questions []Question) {
 	type schedule struct {
 		hold   string
@@ -142,7 +142,7 @@ func (h *History) NeedsWhole(q Question) bool {
 	return q.Whole
 }
 
-// Part returns the tests that a run needs for those questions, or nil if it needs all.
+// Part returns the tests that a run needs for the questions, or nil if it needs the whole suite.
 func (h *History) Part(questions []Question) []string {
 	needed, groups := map[string]bool{}, map[string]bool{}
 	for _, q := range questions {

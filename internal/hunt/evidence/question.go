@@ -18,7 +18,7 @@ import (
 // Strategy says what to ask next and what the answers mean. It keeps no state and starts no
 // process: all follows from the history, so a hunt can be journalled and simulated.
 type Strategy interface {
-	// Review adds to r, which has the results of the strategies before it.
+	// Review adds to r, which already has the results of the earlier strategies.
 	Review(h *History, r *Review)
 }
 
@@ -36,7 +36,7 @@ func (r *Review) Confirms(a Answer) bool {
 	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == Confirmed && c.Seen.Mark() == a.Mark() })
 }
 
-// Follows reports whether a's failure is still being followed.
+// Follows reports whether a strategy is still looking into a's failure.
 func (r *Review) Follows(a Answer) bool {
 	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == Unknown && c.Reason == "" && c.Seen.Mark() == a.Mark() })
 }
@@ -48,7 +48,7 @@ type Stage int
 const (
 	Screen  Stage = iota // it may bring up a new failure
 	Narrow               // the next question depends on its answer
-	Confirm              // neither
+	Confirm              // any other question
 )
 
 // Question is something to find out about one test.
@@ -56,20 +56,21 @@ type Question struct {
 	// Fault is empty for a control.
 	Fault string `json:"fault,omitempty"`
 	Stage Stage  `json:"stage"`
-	// Test is the one whose outcome answers it. Orders has an entry for that test, and for
-	// each other that must be disturbed, or left alone.
+	// Test is the test whose outcome answers the question. Orders has an entry for that test, and for each
+	// other test that must be disturbed, or left alone.
 	Test   string                 `json:"test"`
 	Orders map[string]fault.Order `json:"orders"`
-	// Risky says that the test is likely to fail, and to spoil the tests that lean on it.
+	// Risky says that the test is likely to fail, and so to spoil the answers of tests that share its objects.
 	Risky bool `json:"risky,omitempty"`
 	// Whole asks for a run of the whole suite.
 	Whole bool `json:"whole,omitempty"`
-	// Sequence is as in fault.Plan. A question that has one takes a run of its own, whose
-	// outcomes answer no other.
+	// Sequence is as in fault.Plan. A question with a Sequence takes a run of its own, which answers no other
+	// question.
 	Sequence []string `json:"sequence,omitempty"`
 }
 
-// Control returns the question whether a test fails when it and those others are left alone.
+// Control returns the question whether a test fails when it, and the tests that others has orders for, are
+// left alone.
 func Control(test string, others map[string]fault.Order) Question {
 	q := Question{Stage: Confirm, Test: test, Orders: map[string]fault.Order{}}
 	for other := range others {
@@ -79,7 +80,7 @@ func Control(test string, others map[string]fault.Order) Question {
 	return q
 }
 
-// key is the same for questions that do the same to the same tests, patiently or not.
+// key is the same for questions that give the same orders to the same tests, apart from Order.Patient.
 func (q Question) key() string {
 	key := strconv.AppendQuote(nil, q.Test)
 	for _, test := range slices.Sorted(maps.Keys(q.Orders)) {
@@ -100,7 +101,7 @@ type Trial struct {
 	Folder string `json:"folder"`
 	// First is set for the controls that a hunt begins with.
 	First bool `json:"first,omitempty"`
-	// Part holds the flags that chose its tests, if it wasn't a run of the whole suite.
+	// Part holds the flags that chose the trial's tests, if it ran only a part of the suite.
 	Part     []string        `json:"part,omitempty"`
 	Asked    []Question      `json:"asked,omitempty"`
 	Outcomes []trace.Outcome `json:"outcomes"`
@@ -141,8 +142,8 @@ type Case struct {
 	// Cure is set for a test that fails in most controls. It is the order under which the
 	// test passes, and which the tally's runs without the fault were made with.
 	Cure *fault.Order
-	// Path is that of the write, for a conflict. Forced says that no real rival beat it, and
-	// Natural that one did so only when it hadn't been helped to.
+	// Path is the write's call path, for a conflict. Forced says that no real rival beat the write, and
+	// Natural that a rival did so only by chance, never with flakekit's help.
 	Path            string
 	Forced, Natural bool
 	// Polluter is the test that must come first, for a failure that the order decides. Dependent
@@ -151,14 +152,14 @@ type Case struct {
 	Dependent bool
 	// Least is a stall below the question's that has brought the failure about too, or 0.
 	Least time.Duration
-	// Passes holds answers to compare the proof with, if the controls aren't those.
+	// Passes holds the answers to compare the proof with, where the controls won't do.
 	Passes []Answer
 }
 
 // Mark is what makes two failures the same: the test and the line.
 type Mark struct{ Test, Location string }
 
-// Mark returns that of an answer that has a failure.
+// Mark returns the mark of the answer's failure. The answer must have a failure.
 func (a Answer) Mark() Mark { return Mark{a.Test, a.Failure.Location} }
 
 // Failure returns the case's failure.
@@ -180,6 +181,6 @@ type Reach struct {
 	Order       fault.Order // of the schedule
 	// Applies is false if the test has nothing for the fault to act on.
 	Applies, Reached bool
-	// Reason says why one that applies will not be reached.
+	// Reason says why a fault that applies will not reach the test.
 	Reason string
 }

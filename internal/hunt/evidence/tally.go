@@ -20,7 +20,8 @@ const (
 	doubt                        = 10
 	// leastFailures is for a finding, whatever the odds.
 	leastFailures = 3
-	// A hunt looks at hundreds of failures that might come, and a chase at one that has. That takes less.
+	// A hunt looks at hundreds of possible failures, and a chase at one known failure, so a chase needs less
+	// evidence.
 	chasingOdds, leastChased = 15, 2
 	// MostRuns bounds each side of a tally. What is still open then stays unknown.
 	MostRuns = 20
@@ -88,7 +89,7 @@ func (t *Tally) AddWithout(failed, alike bool) {
 	t.judge()
 }
 
-// Verdict is the one rule for every fault.
+// Verdict returns what the runs so far show. The rule is the same for every fault.
 func (t Tally) Verdict() Verdict { return t.verdict }
 
 func (t Tally) odds() float64 {
@@ -133,7 +134,7 @@ func (t Tally) Needs() (with, without int) {
 		for total := 1; total <= 2*MostRuns; total++ {
 			for without := range total + 1 {
 				if t.decidedBy(total-without, without, fails) {
-					// Runs that go both ways can't be read without some to compare them with.
+					// Mixed results under the fault mean little without as many controls to compare them with.
 					return total - without, max(without, t.lackingControls())
 				}
 			}

@@ -59,7 +59,7 @@ func (s suite) unit(test string) string {
 	return top
 }
 
-// question returns the one that runs those tests, and no others, in that order.
+// question returns the question that runs only the given tests, in the given order.
 func (s suite) question(stage evidence.Stage, tests []string) evidence.Question {
 	q := evidence.Question{Fault: Fault, Stage: stage, Test: tests[len(tests)-1]}
 	listed := map[string]bool{}
@@ -116,8 +116,8 @@ func (st Strategy) Review(h *evidence.History, r *evidence.Review) {
 	}
 }
 
-// readReversal follows the tests whose results have changed, and returns those that failed for
-// a reason of their own. One that fails just after another may only be following it.
+// readReversal reads a run in reverse, and opens a case for each test whose result has changed. It returns the
+// tests that failed for a reason of their own: a failure just after another may be only its consequence.
 func (st Strategy) readReversal(s suite, answers []evidence.Answer, reached map[string]bool, r *evidence.Review) (failed []string) {
 	afterFailure := false
 	for _, a := range answers {

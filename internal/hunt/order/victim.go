@@ -12,8 +12,8 @@ type victim struct {
 	failed, passed evidence.Answer
 }
 
-// suspects returns the tests that came before it only where it failed: first those whose
-// objects it met, and then the nearest.
+// suspects returns the tests that came before the victim only in the run where it failed: first the tests
+// whose objects it met, and then the nearest.
 func (v victim) suspects() (tests []string) {
 	met := slices.Concat(v.failed.Named, v.failed.Listed)
 	nearest := before(v.failed)
@@ -28,13 +28,14 @@ func (v victim) suspects() (tests []string) {
 	return tests
 }
 
-// after returns the question that runs the victim after those tests, in the order that failed it.
+// after returns the question that runs the victim after the given tests, in the order in which it failed.
 func (v victim) after(tests []string) evidence.Question {
 	kept := slices.DeleteFunc(before(v.failed), func(test string) bool { return !slices.Contains(tests, test) })
 	return v.question(evidence.Confirm, append(kept, v.failed.Test))
 }
 
-// decide goes through the search from its start, until it comes to a question that is still to be asked.
+// decide repeats the search for the polluter on the answers so far, and asks the first question that has no
+// answer yet.
 func (v victim) decide(r *evidence.Review) evidence.Case {
 	h, suspects := v.history, v.suspects()
 	c := evidence.Case{Seen: v.failed, Question: v.after(suspects)}
@@ -81,8 +82,8 @@ func (v victim) decide(r *evidence.Review) evidence.Case {
 	return c
 }
 
-// fewest returns the one suspect that fails the victim, or else the shortest run of them that
-// does, whose last is needed. It returns nil if all together don't.
+// fewest returns a single suspect that fails the victim, or else the shortest prefix of suspects that does,
+// whose last member is needed. It returns nil if all the suspects together don't fail the victim.
 func fewest(suspects []string, fails func([]string) bool) []string {
 	switch {
 	case len(suspects) == 0:

@@ -1,6 +1,6 @@
-// Package recheck is the strategy for failures that the way of hunting may have caused: after
-// a wait was ended early, or while writes were held for seconds to let a rival win. No finding
-// can come of those, but controls must show that they don't come by themselves.
+// Package recheck is the strategy for failures that the way of hunting may have caused: after a wait was ended
+// early, or while writes were held for seconds to let a rival win. Such failures are never findings, but
+// controls must show that they don't also come by themselves.
 package recheck
 
 import (

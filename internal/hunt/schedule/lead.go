@@ -10,18 +10,19 @@ import (
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
-// lead is a failure that came under a schedule.
+// lead is a suspicion to follow up: a failure, and the schedule under which it came.
 type lead struct {
 	history *evidence.History
 	seen    evidence.Answer
 	order   fault.Order
-	// own is set if the test itself ran under the schedule, and not only one before it.
+	// own is set if the failing test itself ran under the schedule, and not only an earlier test.
 	own bool
 	// doubted is set if the failure has come both with the test slowed and with the controller slowed.
 	doubted bool
 }
 
-// Follow gives each failure under a schedule its case.
+// Follow adds a case for each failure that came under a schedule, with the questions that narrow and confirm
+// it.
 func (s Strategy) Follow(h *evidence.History, r *evidence.Review) {
 	var marks []evidence.Mark
 	leads := map[evidence.Mark][]lead{}
@@ -46,8 +47,8 @@ func (s Strategy) Follow(h *evidence.History, r *evidence.Review) {
 	}
 }
 
-// leadOf finds the schedule that the test ran under, or else the one of the nearest test
-// that may have left it something.
+// leadOf finds the schedule that a's test ran under, or else the schedule of the nearest earlier test whose
+// holds may have affected it.
 func leadOf(h *evidence.History, a evidence.Answer) (lead, bool) {
 	for _, o := range slices.Backward(reach(h, a)) {
 		for _, q := range a.Trial.Asked {
@@ -60,8 +61,8 @@ func leadOf(h *evidence.History, a evidence.Answer) (lead, bool) {
 	return lead{}, false
 }
 
-// reach returns the outcomes whose holds may have failed a's test, ending with its own: those
-// of the test before it, of the tests that left it holds, and of those that it leans on.
+// reach returns the outcomes whose holds may have failed a's test: of the test just before, of the tests whose
+// holds it inherited, and of the tests that it shares objects with. a's own outcome comes last.
 func reach(h *evidence.History, a evidence.Answer) (outcomes []trace.Outcome) {
 	for place, o := range a.Trial.Outcomes[:a.Place] {
 		left := slices.ContainsFunc(a.Holds, func(hold trace.Hold) bool { return hold.From == o.Test })
@@ -72,14 +73,15 @@ func reach(h *evidence.History, a evidence.Answer) (outcomes []trace.Outcome) {
 	return append(outcomes, *a.Outcome)
 }
 
-// likeliestFirst orders the leads to one failure, and drops those that chance explains better.
+// likeliestFirst sorts the leads to one failure, and drops the leads that chance explains better.
 func (s Strategy) likeliestFirst(leads []lead) []lead {
 	h, seen := leads[0].history, leads[0].seen
 	natural := slices.ContainsFunc(h.Of(seen.Test), func(a evidence.Answer) bool {
 		_, scheduled := leadOf(h, a)
 		return a.FailedLike(*seen.Failure) && !a.Disturbed() && !scheduled
 	})
-	// Behind a commoner failure of its test, it is reached too seldom to compare. It is reported as it is.
+	// A failure that is mostly hidden by a commoner failure of its test is reached too seldom to compare. It
+	// is reported as coming with no fault.
 	if natural && slices.ContainsFunc(h.Of(seen.Test), func(a evidence.Answer) bool {
 		return a.Failure != nil && a.Unlike == "" && failsOften(h, a) && h.ByItself(a).Failures > h.ByItself(seen).Failures
 	}) {
@@ -99,8 +101,9 @@ func (s Strategy) likeliestFirst(leads []lead) []lead {
 	for i := range leads {
 		leads[i].doubted = bySort[fault.SlowTest] > 0 && len(bySort) > 1
 	}
-	// A schedule is likelier if both of its sort failed, and more so if its opposite passed.
-	// A late start holds up all that follows it, so it comes last: it would hide a plainer cause.
+	// A schedule is likelier if both schedules of its fault failed the test, and more so if the test passed
+	// with the other side of the race slowed. A late start holds up all that follows it, so it comes last: it
+	// would hide a plainer cause.
 	likelihood := func(l lead) int {
 		if l.order.Hold == fault.SlowStart {
 			return 0
@@ -114,7 +117,8 @@ func (s Strategy) likeliestFirst(leads []lead) []lead {
 	return leads
 }
 
-// follow asks for one lead at a time, until one is confirmed: the most promising of those that are open.
+// follow returns the case of a confirmed lead, if there is one. Until then it asks only the questions of the
+// most promising open lead.
 func (s Strategy) follow(leads []lead, r *evidence.Review) evidence.Case {
 	var cases []evidence.Case
 	var next *evidence.Review
@@ -195,7 +199,8 @@ func (l lead) checkRepeating(c *evidence.Case, r *evidence.Review) {
 	}
 }
 
-// question returns the one that holds those things, or all if there are none, during those tests.
+// question returns the question that holds the scopes in only, or everything if only is empty, during the
+// given tests.
 func question(order fault.Order, tests []string, only []fault.Scope) evidence.Question {
 	// Things keep the order of release that they had when the test failed.
 	only = slices.SortedStableFunc(slices.Values(only), func(a, b fault.Scope) int {
@@ -233,7 +238,7 @@ func WithStall(q evidence.Question, stall time.Duration) evidence.Question {
 	return changed(q, func(o *fault.Order) { o.Stall = stall })
 }
 
-// sharingTheStall is for several pauses of the test, which add up as holds don't.
+// sharingTheStall divides q's stall among several pauses of the test. Unlike other holds, pauses add up.
 func sharingTheStall(q evidence.Question, pauses int) evidence.Question {
 	return changed(q, func(o *fault.Order) { o.Stall /= time.Duration(pauses) })
 }
@@ -261,7 +266,8 @@ func (l lead) weigh(q evidence.Question, without []evidence.Answer) evidence.Cas
 			c.Proof = append(c.Proof, a)
 			with = append(with, a)
 		case a.Failure == nil || timesSeen(l.history, a) > timesSeen(l.history, l.seen):
-			// A commoner failure counts as a pass. A rarer one that came first says nothing of this one.
+			// A commoner failure of the test counts as a pass. A rarer failure that came first says nothing of
+			// the lead's.
 			with = append(with, a)
 		}
 	}

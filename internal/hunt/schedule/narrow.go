@@ -14,8 +14,8 @@ const (
 	mostSteps = 16
 )
 
-// narrowing goes through a lead's search from its start, on the answers so far, until it
-// comes to a question that hasn't been asked.
+// narrowing is the search for the fewest held things that bring a lead's failure back. It is repeated from the
+// start on the answers so far, and keeps in next the first question that needs a run.
 type narrowing struct {
 	lead
 	steps int
@@ -25,8 +25,8 @@ type narrowing struct {
 	unreliable bool
 }
 
-// narrow returns the question with the fewest things that fails the test. If narrowed is
-// false, it is the next one to ask on the way there.
+// narrow returns the question that fails the test with the fewest things held. If narrowed is false, q is only
+// the next question to ask on the way there.
 func (l lead) narrow() (q evidence.Question, narrowed bool) {
 	n := &narrowing{lead: l}
 	q = n.search()
@@ -45,7 +45,7 @@ func (n *narrowing) fails(q evidence.Question) bool {
 	unsure := len(answers) == 0 || len(answers) == 1 && recurred && n.natural(q)
 	if unsure && n.next == nil && !n.unreliable && n.steps <= mostSteps && n.history.Stuck(q) == "" {
 		step := q
-		if len(answers) == 0 { // Only the first answer doesn't count as evidence.
+		if len(answers) == 0 { // The first answer isn't counted as evidence, so its waits may be ended early.
 			step = impatient(q)
 		}
 		step.Stage = evidence.Narrow
@@ -64,7 +64,8 @@ func (n *narrowing) fails(q evidence.Question) bool {
 // reliableAfter is how often the whole schedule must have failed the test, when that is in doubt.
 const reliableAfter = 3
 
-// checkReliable takes the question with everything held.
+// checkReliable sets n.unreliable if the test can pass under all, the question that holds everything. It asks
+// that question until there are reliableAfter answers.
 func (n *narrowing) checkReliable(all evidence.Question) {
 	answers := n.history.Answers(all)
 	if slices.ContainsFunc(answers, func(a evidence.Answer) bool { return !n.recurs(a, all) }) {
@@ -80,7 +81,8 @@ func (n *narrowing) natural(q evidence.Question) bool {
 	return slices.ContainsFunc(n.history.Controls(q), func(a evidence.Answer) bool { return a.FailedLike(*n.seen.Failure) })
 }
 
-// refuted is quick to give up a few things that chance may have picked, since others are left to try.
+// refuted reports whether to give q up. If the failure also comes by itself it gives up early, since chance
+// may have picked q's scopes and others are left to try.
 func (n *narrowing) refuted(q evidence.Question) bool {
 	tally := n.weigh(q, n.history.Controls(q)).Tally
 	passes := tally.With.Runs - tally.With.Failures
@@ -107,7 +109,8 @@ func (n *narrowing) search() evidence.Question {
 		tests = wider
 		suspects = n.suspects(tests)
 	}
-	// Which part of a manager is late matters less than which is later, and that is lost with fewer held.
+	// What matters is the order in which a manager's parts start, and holding fewer of them would change that
+	// order.
 	if n.order.Hold == fault.SlowStart {
 		return n.question(tests, nil)
 	}
@@ -142,8 +145,8 @@ func (n *narrowing) widen() (tests []string) {
 	return tests
 }
 
-// suspects returns what was held in those tests, the likeliest first. If there are earlier
-// tests it takes one of those, so what they left to the failing test leads.
+// suspects returns what was held in the given tests, the likeliest first. Earlier tests are given only if the
+// failure needs them, so the holds that they left to the failing test then come first.
 func (n *narrowing) suspects(tests []string) (scopes []fault.Scope) {
 	add := func(scope fault.Scope) {
 		if !slices.Contains(scopes, scope) {
@@ -165,8 +168,8 @@ func (n *narrowing) suspects(tests []string) (scopes []fault.Scope) {
 	return scopes
 }
 
-// fewest takes it that all suspects together fail the test. The last of the shortest run of
-// them that does so is needed; the search then goes on among those before it. It returns
+// fewest returns the suspects that the failure needs, assuming that all together fail the test. It finds the
+// shortest prefix that fails, keeps its last member, and searches again among the members before. It returns
 // nil if too many are needed.
 func (n *narrowing) fewest(tests []string, suspects []fault.Scope) (needed []fault.Scope) {
 	failsWith := func(count int) bool { return n.fails(n.question(tests, slices.Concat(needed, suspects[:count]))) }

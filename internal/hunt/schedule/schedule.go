@@ -13,10 +13,10 @@ import (
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 )
 
-// Faults are those that this strategy knows. The slowest comes first, so that its runs start first.
+// Faults lists the faults that this strategy knows. The slowest comes first, so that its runs start first.
 var Faults = []string{fault.SlowTest, fault.LagWatch, fault.SlowController, fault.SlowStart}
 
-// Strategy hunts with those of the Faults that are chosen.
+// Strategy hunts with the Faults that are in Chosen.
 type Strategy struct {
 	Chosen   []string
 	MaxDelay time.Duration
@@ -105,7 +105,7 @@ func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
 		default:
 			needed = true
 			if h.TimesAsked(q) > 1 {
-				q.Stage = evidence.Confirm // It mustn't keep the failures that are known waiting.
+				q.Stage = evidence.Confirm // A repeated screen mustn't delay the work on known failures.
 			}
 			r.Questions = append(r.Questions, q)
 		}
@@ -119,7 +119,8 @@ func screen(h *evidence.History, r *evidence.Review, order fault.Order) {
 // mostScreens is how often a test is run under a schedule that doesn't reach it.
 const mostScreens = 3
 
-// applies goes by the first controls, or for a test that none of them reached, by all runs.
+// applies reports whether a test has anything for the order to hold. It goes by the first controls or, for a
+// test that they didn't reach, by all runs.
 func applies(answers []evidence.Answer, order fault.Order) bool {
 	return slices.ContainsFunc(answers, func(a evidence.Answer) bool {
 		return (a.Trial.First || !answers[0].Trial.First) && a.Holdable.For(order)
