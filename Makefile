@@ -16,9 +16,10 @@ build: bin/flakekit
 bin/flakekit:
 	go build -o $@ ./cmd/flakekit
 
-# Most tests wait for servers, so more run at a time than there are processors.
+# Most tests wait for servers, so more packages run at a time than a small machine has processors.
+# The slowest is named first, so that it starts first.
 test:
-	go test -timeout 25m -p 4 -parallel 4 ./...
+	go test -timeout 25m -p 4 ./internal/hunt ./...
 
 # The test runs the go command itself, and only that has to be the newest.
 newest-go:

@@ -13,6 +13,7 @@ import (
 var (
 	indentation = regexp.MustCompile(`(?m)^\t+`)
 	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
+	anyBlock    = regexp.MustCompile("(?s)```.*?```")
 	localLink   = regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
@@ -66,7 +67,7 @@ func anchors(text string) (all []string) {
 
 func TestDocsLinkToWhatExists(t *testing.T) {
 	for _, page := range pages() {
-		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(read(t, page), ""), -1) {
+		for _, link := range localLink.FindAllStringSubmatch(anyBlock.ReplaceAllString(read(t, page), ""), -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
