@@ -189,6 +189,18 @@ func TestAFailureBeforeATakenPortIsReal(t *testing.T) {
 	}
 }
 
+func TestASpecThatFailedLongBeforeATakenPortIsReal(t *testing.T) {
+	s := newStream(&Module{})
+	s.tests.timeline = &Timeline{}
+	for _, ended := range []time.Time{time.Now().Add(-time.Hour), time.Now().Add(time.Hour)} {
+		s.tests.timeline.add(Event{At: ended, Test: Test{"a spec", "a_test.go:1"}, Failure: &Failure{Message: "Timed out after 10s."}})
+	}
+	_, _ = s.Write([]byte("listen tcp :8080: bind: address already in use\n"))
+	if trouble, ok := s.tests.timeline.SoFar().Trouble(true, true); !ok || trouble.Before != 1 {
+		t.Errorf("got %+v", trouble)
+	}
+}
+
 func TestAGoTestWhoseOutputIsReadLateStillComesBeforeTheSuite(t *testing.T) {
 	s := newStream(&Module{})
 	s.tests.timeline = &Timeline{events: []Event{{At: time.Now().Add(-time.Second), Test: Test{"a spec", "a_test.go:1"}}}}

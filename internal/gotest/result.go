@@ -61,9 +61,7 @@ type Result struct {
 	CPU  time.Duration
 
 	serverSlow string // envtest's log of an attempt to start that failed
-	// beforePort counts the Go tests that failed before PortBusy. Specs aren't
-	// counted, as Ginkgo holds a spec's output back until after its failure.
-	beforePort int
+	beforePort int    // the failures that certainly came before PortBusy
 }
 
 // addCases counts a test once, however often it ran, and as failed if it ever was.

@@ -33,7 +33,7 @@ type stream struct {
 	raceOpen   bool
 	usage      string
 	portBusy   string
-	beforePort int    // Go tests that had failed by then
+	beforePort int    // the failures before that line
 	suiteHost  string // the Go test that runs a Ginkgo suite
 	serverSlow string
 	noTests    bool // the filter matched only parents of what it names
@@ -107,7 +107,7 @@ func (s *stream) line(line []byte) {
 		s.portBusy = clip(string(line))
 		s.beforePort = len(s.tests.failures)
 		if s.tests.timeline != nil {
-			s.tests.timeline.notePortBusy(s.portBusy, s.beforePort)
+			s.beforePort = s.tests.timeline.notePortBusy(s.portBusy)
 		}
 	}
 	if s.serverSlow == "" && bytes.Contains(line, []byte("unable to start the controlplane")) {

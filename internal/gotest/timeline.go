@@ -60,10 +60,22 @@ func (t *Timeline) noteSuite() {
 	}
 }
 
-func (t *Timeline) notePortBusy(line string, before int) {
+// printedWithin is how soon after a spec's end its output has been read. Ginkgo holds it back until then.
+const printedWithin = 2 * time.Second
+
+// notePortBusy takes the first line of output about a taken port, and returns how many failures certainly came before it.
+func (t *Timeline) notePortBusy(line string) (before int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.readSpecs()
+	for _, e := range t.events {
+		isGoTest := e.Test.Name != "" && !e.IsSpec()
+		if e.Failure != nil && (isGoTest || time.Since(e.At) > printedWithin) {
+			before++
+		}
+	}
 	t.sofar.PortBusy, t.sofar.beforePort = line, before
+	return before
 }
 
 // SoFar returns as much of a result as it takes to look for trouble.
