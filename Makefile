@@ -11,6 +11,13 @@ NEWEST         := sigs.k8s.io/controller-runtime@v0.25.3
 
 .PHONY: build test newest-go apidiff browser-test race cross lint prebuilt-linter generate check-generated dist demo fuzz bin/flakekit
 
+CHECKS := lint check-generated apidiff test newest-go browser-test race cross
+# Most of the checks' time goes on compiling, which takes a fifth less with rarer garbage collections.
+$(CHECKS): export GOGC := 400
+$(CHECKS): export GOMEMLIMIT := 4GiB
+# The tests link many suites, and nothing debugs them.
+$(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -ldflags=-w
+
 build: bin/flakekit
 
 bin/flakekit:

@@ -35,6 +35,8 @@ type Result struct {
 	Timeline []stress.Step
 	// Surplus describes the objects that a controller created beyond the usual, if that is the cause.
 	Surplus string
+	// LatePart is the part of a manager whose late start is to blame, as traces name it, or "".
+	LatePart string
 }
 
 // rules are tried in order, so each may assume that the earlier rules don't apply. A rule returns nil unless
@@ -61,12 +63,13 @@ var rules = []func(*comparison) *finding{
 
 // finding is a rule's result.
 type finding struct {
-	cause   stress.Cause
-	blame   stress.Blame
-	at      string
-	why     string
-	advice  string
-	surplus string
+	cause    stress.Cause
+	blame    stress.Blame
+	at       string
+	why      string
+	advice   string
+	surplus  string
+	latePart string
 	// shown are the steps of the timeline that are particular to the cause.
 	shown []step
 	// complete says that shown is the whole timeline.
@@ -85,7 +88,10 @@ func Of(in Input) Result {
 }
 
 func (c *comparison) result(f *finding) Result {
-	r := Result{Diagnosis: stress.Diagnosis{Cause: f.cause, Blame: f.blame, At: f.at, Why: f.why}, Advice: f.advice, Surplus: f.surplus, Timeline: c.timeline(f)}
+	r := Result{
+		Diagnosis: stress.Diagnosis{Cause: f.cause, Blame: f.blame, At: f.at, Why: f.why},
+		Advice:    f.advice, Surplus: f.surplus, LatePart: f.latePart, Timeline: c.timeline(f),
+	}
 	for _, s := range f.shown {
 		if s.record != nil && s.record.Caller != fault.ByTest && !s.record.Reads() && len(s.record.Frames) > 0 {
 			r.Rivals = append(r.Rivals, c.Code.Site(s.record.Frames))

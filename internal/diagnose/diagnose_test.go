@@ -247,3 +247,10 @@ func TestAnEventMayBeRecordedBeforeItsWrite(t *testing.T) {
 	records[write], records[event] = records[event], records[write]
 	NewWithT(t).Expect(Of(in).Cause).To(Equal(stress.CauseEventOrder))
 }
+
+// Many parts of a manager are held at once, and a finding's heading must name the one that its cause does.
+func TestTheLatePartIsNamed(t *testing.T) {
+	for name, part := range map[string]string{"TestCauseWebhookNotStarted": fault.WebhookPart, "TestCauseCacheNotStarted": fault.CachePart, "TestNoRetry": ""} {
+		NewWithT(t).Expect(Of(recorded(t, name)).LatePart).To(Equal(part), name)
+	}
+}

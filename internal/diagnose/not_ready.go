@@ -30,6 +30,7 @@ func (c *comparison) startedTooLate(part string, direct bool) *finding {
 		return nil
 	}
 	if f := c.unseenAtStart(start); f != nil && !direct {
+		f.latePart = part
 		return f
 	}
 	overtakes := func(m *move) bool { return c.overtakes(m, start) }
@@ -59,7 +60,7 @@ func (c *comparison) startedTooLate(part string, direct bool) *finding {
 		until = Part(part) + " has synced: its `HasSynced()` is true"
 	}
 	return &finding{
-		cause: stress.CauseNotReady, blame: stress.BlameTest, at: at, shown: shown,
+		cause: stress.CauseNotReady, blame: stress.BlameTest, at: at, shown: shown, latePart: part,
 		why:    fmt.Sprintf("the test went on at %s before %s had started", at, Part(part)),
 		advice: fmt.Sprintf("before %s, %s until %s", at, c.poll(at), until),
 	}

@@ -111,7 +111,11 @@ func (h *hunter) delayFinding(n narrator, c evidence.Case) (stress.Finding, erro
 		least = min(least, stall.Truncate(stallStep)+stallStep)
 	}
 	scopes, _ := heldFor(c.Proof[0], c.Question)
-	if c.Cure != nil || order.Hold == fault.SlowStart && order.Only == nil {
+	switch {
+	case order.Hold == fault.SlowStart && d.LatePart != "":
+		// A manager's parts are held together, so only the traces can tell which of them mattered.
+		scopes = []fault.Scope{{Resource: d.LatePart}}
+	case c.Cure != nil:
 		scopes = scopes[:1]
 	}
 	f.Summary = "fails when " + n.when(order.Hold, scopes, least)
