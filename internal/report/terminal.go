@@ -68,7 +68,7 @@ func (t Terminal) Report(r *stress.Report) {
 func (t Terminal) footer(r *stress.Report, took string) {
 	t.field("    ", "took", took)
 	if r.TroubledRuns > 0 {
-		t.field("    ", "note", fmt.Sprintf("runs made again, as a port was taken or a server didn't start: %d", r.TroubledRuns))
+		t.field("    ", "note", fmt.Sprintf("runs spoiled by a taken port or a server that didn't start: %d", r.TroubledRuns))
 	}
 	for _, gap := range r.Gaps {
 		t.field("    ", "but", gap)

@@ -40,10 +40,9 @@ func (l *Launcher) endDoomed() {
 		if a.expired {
 			continue
 		}
-		sofar := a.Timeline.SoFar()
+		trouble, suspected := a.Timeline.SoFar().Trouble(a.Company, !a.Suite.portNoise)
 		// Only trouble with the first failure spoils the whole run.
-		sofar.Failures = sofar.Failures[:min(len(sofar.Failures), 1)]
-		if trouble, ok := sofar.Trouble(a.Company, !a.Suite.portNoise); ok && trouble.Cause == gotest.CausePort && l.isOurs(a, trouble) {
+		if suspected && trouble.Cause == gotest.CausePort && trouble.Before == 0 && l.isOurs(a, trouble) {
 			a.Trouble = &trouble
 			a.Expire()
 		}
