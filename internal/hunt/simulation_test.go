@@ -38,6 +38,8 @@ type fake struct {
 	twice bool
 	// It fails after polluter, unless cleaner has come in between, and without needed before it.
 	polluter, cleaner, needed string
+	// file makes it a spec of that file.
+	file string
 	// sends is the number of lines at which its controller writes. It fails if the first of those gets
 	// an error in the way fatal, or, with impatient set, whenever it is kept waiting for a recovery.
 	sends     int
@@ -123,6 +125,9 @@ func (s *simulation) finish(t *evidence.Trial) {
 		}
 		broken[f.group] = broken[f.group] || o.Failure != nil
 		t.Outcomes = append(t.Outcomes, o)
+		if f.file != "" {
+			t.Events = append(t.Events, gotest.Event{Test: gotest.Test{Name: f.name, Declared: f.file + ":1"}})
+		}
 	}
 	if s.target != nil {
 		markUnlike(s.target, t, &trace.Run{})

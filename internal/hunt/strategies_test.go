@@ -19,6 +19,16 @@ func bystanders(prefix string, n int) (fakes []fake) {
 	return fakes
 }
 
+// series returns the specs of a file, each of which needs the first.
+func series(file string, n int) []fake {
+	fakes := bystanders(file, n)
+	for i := range fakes {
+		fakes[i].file, fakes[i].needed = file, fakes[0].name
+	}
+	fakes[0].needed = ""
+	return fakes
+}
+
 func TestOrder(t *testing.T) {
 	victim, polluter := []fake{{name: "victim", polluter: "polluter"}}, []fake{{name: "polluter"}}
 	found := []string{"victim test-order polluter"}
@@ -35,6 +45,11 @@ func TestOrder(t *testing.T) {
 		"it builds on another":      {[]fake{{name: "first"}, {name: "second", needed: "first"}}, nil, 2},
 		"it fails in any order":     {[]fake{{name: "a"}, {name: "broken", natural: 1}, {name: "b"}}, nil, 1},
 		"behind one that builds on": {slices.Concat([]fake{{name: "first"}}, victim, []fake{{name: "second", needed: "first"}}, polluter), found, 10},
+		"series":                    {slices.Concat(series("a", 20), series("b", 8), series("c", 12)), nil, 5},
+		"victim between series":     {slices.Concat(series("a", 9), victim, series("b", 9), polluter), found, 16},
+		"victim in the file of a series": {
+			slices.Concat(series("a", 9), []fake{{name: "victim", polluter: "polluter", file: "a"}, {name: "polluter", file: "a"}}), found, 12,
+		},
 		"two victims": {
 			[]fake{{name: "a", polluter: "c"}, {name: "b", polluter: "d"}, {name: "c"}, {name: "d"}}, []string{"a test-order c", "b test-order d"}, 16,
 		},

@@ -5,6 +5,7 @@
 package order
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,8 +15,8 @@ import (
 // Fault is the name of the fault of another order.
 const Fault = "test-order"
 
-// mostReversals bounds the runs in reverse. A later one leaves out the tests that have
-// failed, to reach those that they hid.
+// mostReversals bounds the runs in reverse, with one more for each series. A later one leaves
+// out the tests that have failed, to reach those that they hid.
 const mostReversals = 3
 
 // Strategy must come after those that explain a failure by a stall.
@@ -30,11 +31,13 @@ type suite struct {
 	usual   map[string]evidence.Answer // each test's first answer
 	tests   []string                   // in their usual order, with no frames
 	hosts   []string                   // the Go tests that hold a Ginkgo suite
+	files   map[string]string          // the file that declares each spec
 }
 
 func newSuite(h *evidence.History) suite {
-	s := suite{history: h, usual: map[string]evidence.Answer{}}
+	s := suite{history: h, usual: map[string]evidence.Answer{}, files: map[string]string{}}
 	for number := 0; number < len(h.Trials) && h.Trials[number].First; number++ {
+		maps.Copy(s.files, specFiles(h.Trials[number]))
 		for _, a := range h.AnswersIn(number) {
 			if _, known := s.usual[a.Test]; known || a.Test == "" {
 				continue
@@ -84,36 +87,49 @@ func (st Strategy) Review(h *evidence.History, r *evidence.Review) {
 	if !slices.ContainsFunc(s.tests, func(test string) bool { return s.unit(test) != s.unit(s.tests[0]) }) {
 		return
 	}
-	reached, reason := map[string]bool{}, "another test kept failing before it"
-	reversed := slices.Clone(s.tests)
-	slices.Reverse(reversed)
-	for range mostReversals {
-		q := s.question(evidence.Screen, reversed)
-		trials := h.TrialsOf(q)
-		if len(trials) == 0 {
-			r.Questions = append(r.Questions, q)
-			reason = ""
-			break
-		}
-		failed := st.readReversal(s, h.AnswersIn(trials[0]), reached, r)
-		if len(failed) == 0 {
-			reason = "the test didn't run to its end"
-			break
-		}
-		// A subtest that a failure skipped has been in this order as far as it can be.
-		for _, test := range s.tests {
-			reached[test] = reached[test] || slices.ContainsFunc(failed, func(other string) bool { return s.unit(other) == s.unit(test) })
-		}
-		reversed = slices.DeleteFunc(reversed, func(test string) bool {
-			return slices.ContainsFunc(failed, func(other string) bool { return s.unit(other) == s.unit(test) })
-		})
-		if !slices.ContainsFunc(reversed, func(test string) bool { return !reached[test] }) {
-			break
-		}
-	}
+	reached := map[string]bool{}
+	reason := st.reverse(s, reached, r)
 	for _, test := range s.tests {
 		r.Reaches = append(r.Reaches, evidence.Reach{Test: test, Fault: Fault, Applies: true, Reached: reached[test], Reason: reason})
 	}
+}
+
+// reverse reads the runs in reverse so far, and asks for the next. It marks the tests that they have
+// reached, and returns why the rest can't be, or "" if they still may.
+func (st Strategy) reverse(s suite, reached map[string]bool, r *evidence.Review) (reason string) {
+	leftOut, series := map[string]bool{}, map[string]bool{}
+	// A spec that fails by chance stays in its series, so the same order may be asked for again.
+	read := map[string]int{}
+	for reversals := 0; reversals < mostReversals+len(series); reversals++ {
+		q := s.question(evidence.Screen, s.reversed(leftOut, series))
+		trials := s.history.TrialsOf(q)
+		key := strings.Join(q.Sequence, "\n")
+		if len(trials) == read[key] {
+			r.Questions = append(r.Questions, q)
+			return ""
+		}
+		answers := s.history.AnswersIn(trials[read[key]])
+		read[key]++
+		failed := st.readReversal(s, answers, reached, r)
+		if len(failed) == 0 {
+			return "the test didn't run to its end"
+		}
+		for _, test := range failed {
+			leftOut[s.unit(test)] = true
+		}
+		// A subtest that a failure skipped has been in this order as far as it can be.
+		for _, test := range s.tests {
+			reached[test] = reached[test] || leftOut[s.unit(test)]
+		}
+		shown, waiting := s.seriesIn(answers, r.Questions)
+		if waiting || !slices.ContainsFunc(s.tests, func(test string) bool { return !reached[test] }) {
+			return ""
+		}
+		for _, file := range shown {
+			series[file] = true
+		}
+	}
+	return "another test kept failing before it"
 }
 
 // readReversal reads a run in reverse, and opens a case for each test whose result has changed. It returns the
