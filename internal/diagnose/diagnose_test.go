@@ -254,3 +254,23 @@ func TestTheLatePartIsNamed(t *testing.T) {
 		NewWithT(t).Expect(Of(recorded(t, name)).LatePart).To(Equal(part), name)
 	}
 }
+
+func TestAWaitThatIsGivenOneStaleResult(t *testing.T) {
+	// The recorded test reads the cache at line 24, and fails at line 25.
+	for code, want := range map[string]stress.Cause{
+		"Eventually(has(cached, cm)).\nShould(BeTrue())":      stress.CauseStaleRead,
+		"has(cached, cm)\nEventually(gauge).Should(BeZero())": notKnown,
+	} {
+		g, in, dir := NewWithT(t), recorded(t, "TestReadsTheCacheTooSoon"), t.TempDir()
+		g.Expect(os.Mkdir(filepath.Join(dir, "timing"), 0o700)).To(Succeed())
+		text := "package timing" + strings.Repeat("\n", 22) + "func TestReadsTheCacheTooSoon(t *testing.T) {\n" + code + "\n}\n"
+		g.Expect(os.WriteFile(filepath.Join(dir, "timing/timing_test.go"), []byte(text), 0o600)).To(Succeed())
+		in.Code, in.Passing = source.New(&gotest.Module{Dir: dir}), nil
+
+		failed := slices.IndexFunc(in.Failing.Records, is(fault.Failed))
+		wait := *in.Failing.Records[failed]
+		wait.What, wait.Caller, wait.Cut, wait.Start = fault.Waited, fault.ByTest, true, wait.Start.Add(-time.Microsecond)
+		in.Failing.Records = slices.Insert(in.Failing.Records, failed, &wait)
+		g.Expect(Of(in).Cause).To(Equal(want), code)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/flakekit/flakekit/internal/fault"
+	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/stress"
 )
 
@@ -25,6 +26,9 @@ func staleRead(c *comparison) *finding {
 			return c.staleCopy(read, w)
 		}
 	}
+	if f := c.waitOnOneResult(); f != nil {
+		return f
+	}
 	if c.timedOut || slices.ContainsFunc(c.lacksAtCheck(), c.checks) {
 		return nil
 	}
@@ -40,6 +44,32 @@ func staleRead(c *comparison) *finding {
 		}
 	}
 	return nil
+}
+
+// waitOnOneResult: a wait was given the result of a stale read, and not a function that reads, so it
+// looked at the same old copy until it ran out.
+func (c *comparison) waitOnOneResult() *finding {
+	moves := c.failing.moves
+	if !c.timedOut || len(c.check.requests) > 0 || len(moves) < 2 || moves[len(moves)-2].wait != nil {
+		return nil
+	}
+	read, at := moves[len(moves)-2].record(), c.failingLine()
+	file, _ := gotest.SplitLocation(at)
+	statement := c.Code.StatementAt(at)
+	argument := slices.IndexFunc(read.Frames, func(frame fault.Frame) bool {
+		frameFile, line := gotest.SplitLocation(frame.At)
+		return frameFile == file && statement.First <= line && line <= statement.Last
+	})
+	e := c.failing.missedBy(read)
+	if !statement.Waits || argument < 0 || read.What != fault.Cached || e == nil {
+		return nil
+	}
+	at = read.Frames[argument].At
+	return &finding{
+		cause: stress.CauseStaleRead, blame: stress.BlameTest, at: at, shown: c.staleSteps(read, e),
+		why:    c.behind(read, e) + ", and the wait never reads again",
+		advice: fmt.Sprintf("wrap the call at %s in a function, so that the wait makes it at each poll and doesn't keep its first result", at),
+	}
 }
 
 // lastReads returns the reads that the failure may be about, the latest first: the last of the
