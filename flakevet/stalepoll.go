@@ -1,6 +1,7 @@
 package flakevet
 
 import (
+	"cmp"
 	"go/ast"
 	"go/types"
 	"slices"
@@ -15,8 +16,10 @@ var StalePoll = newAnalyzer("stalepoll", "report waits that never read their obj
 		return
 	}
 	if call, ok := ast.Unparen(s.Polled).(*ast.CallExpr); ok {
-		if r, isRequest := s.RequestOf(call); isRequest && r.Reads() {
-			s.report(call, fix{}, "%s gets the result of one %s, and so reads nothing again: make the call inside a function", s.Name, r.Method)
+		edits := s.PollCall(call)
+		if r, isRequest := s.RequestOf(call); edits != nil || isRequest && r.Reads() {
+			s.report(call, fix{title: "Make the call at each poll", edits: edits},
+				"%s gets the result of one %s, and so reads nothing again: make the call inside a function", s.Name, cmp.Or(r.Method, "call of "+types.ExprString(call.Fun)))
 			return
 		}
 	}

@@ -65,6 +65,8 @@ func (f File) Wait(s ast.Stmt, resend bool) ([]Edit, error) {
 	switch _, waits := f.RetryAround(s); {
 	case isGomega && a.Waits && f.CalleeIn(a.Start, "") == "Consistently":
 		return f.awaitFirst(s, a)
+	case isGomega && a.Waits && f.PollCall(a.Subject) != nil:
+		return f.PollCall(a.Subject), nil
 	case waits || isGomega && a.Waits:
 		return nil, f.cannot(s, "waits already")
 	case e.Writes > 0 && resend && isGomega && e.Writes == 1 && f.WantsSuccess(a) && typed.IsError(f.Info.TypeOf(a.Subject)):
@@ -83,6 +85,23 @@ func (f File) Wait(s ast.Stmt, resend bool) ([]Edit, error) {
 		err = p.pollFirst(c)
 	}
 	return p.edits, err
+}
+
+// PollCall wraps what a wait is given in a function, if that is the plain result of a call which only
+// reads from the server. Otherwise it returns nil.
+func (f File) PollCall(polled ast.Expr) []Edit {
+	call, isCall := ast.Unparen(polled).(*ast.CallExpr)
+	if !isCall {
+		return nil
+	}
+	result, e := f.Info.TypeOf(call), f.EffectsOf(call)
+	_, isBasic := result.(*types.Basic)
+	if !isBasic && !typed.IsError(result) || !e.Reads || e.Writes > 0 || e.Waits || e.Lasting {
+		return nil
+	}
+	p := f.begin()
+	p.replace(polled, fmt.Sprintf("func() %s { return %s }", result, f.source(call)))
+	return p.edits
 }
 
 // checkOf goes back from an assertion to the reads of what it looks at.

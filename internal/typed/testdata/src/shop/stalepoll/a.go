@@ -33,3 +33,16 @@ func lookAlikes(events chan int, seen map[string]bool) {
 	Eventually(events).Should(HaveLen(1))
 	Consistently(func() int { return d.Status.Ready }).Should(Equal(1))
 }
+
+func count() int {
+	d := &appsv1.Deployment{}
+	_ = Fetch(d)
+	return d.Status.Ready
+}
+
+func awaited() bool { return Eventually(count).Should(Equal(1)) }
+
+func ofAHelper() {
+	Eventually(count()).Should(Equal(1)) // want "gets the result of one call of count"
+	Eventually(awaited()).Should(BeTrue())
+}

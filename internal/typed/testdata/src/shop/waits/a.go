@@ -60,3 +60,7 @@ func testify(t *testing.T) {
 	require.NoError(t, Fetch(d))
 	require.Equal(t, 1, d.Status.Ready) // want "patched"
 }
+
+func givenOneResult() {
+	Eventually(Fetch(d)).Should(Succeed()) // want "patched"
+}
