@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -272,5 +273,33 @@ func TestAWaitThatIsGivenOneStaleResult(t *testing.T) {
 		wait.What, wait.Caller, wait.Cut, wait.Start = fault.Waited, fault.ByTest, true, wait.Start.Add(-time.Microsecond)
 		in.Failing.Records = slices.Insert(in.Failing.Records, failed, &wait)
 		g.Expect(Of(in).Cause).To(Equal(want), code)
+	}
+}
+
+func TestOfSeveralLatePartsTheOneWithTheLastWriteIsBlamed(t *testing.T) {
+	const test = "TestA"
+	at := func(millis int) time.Time { return time.Unix(1000, 0).Add(time.Duration(millis) * time.Millisecond) }
+	failure := gotest.Failure{Test: gotest.Test{Name: test}, Location: "a_test.go:9"}
+	for _, written := range [][]string{{"set-up", "subject"}, {"subject", "set-up"}} {
+		run := &trace.Run{Events: []gotest.Event{{At: at(1000), Test: failure.Test, Failed: true, Failure: &failure}}}
+		add := func(r fault.Record, start, end int) {
+			r.During, r.Start, r.End = test, at(start), at(end)
+			run.Records = append(run.Records, &r)
+		}
+		for i, name := range []string{"set-up", "subject"} {
+			part := fault.ControllerPart + name
+			add(fault.Record{What: fault.Held, Fault: fault.SlowStart, Part: part, Hold: i + 1}, 1, 1)
+			add(fault.Record{What: fault.Released, Hold: i + 1}, 1, 300)
+			add(fault.Record{What: fault.Started, Part: part}, 1, 300)
+			add(fault.Record{What: fault.Reconciled, Part: part, Pass: i + 1, Request: fault.Request{Name: "default/" + name}}, 310, 320)
+		}
+		for i, name := range written {
+			create := fault.Record{Request: fault.Request{Verb: fault.Create, Resource: "secrets", Name: name}, Code: http.StatusCreated, UID: name}
+			create.Caller, create.Frames = fault.ByTest, []fault.Frame{{At: "a_test.go:" + strconv.Itoa(i+1)}}
+			add(create, 10*(i+1), 10*(i+1)+5)
+		}
+		add(fault.Record{What: fault.Failed}, 999, 999)
+		r := Of(Input{Failure: failure, Failing: run, Code: source.New(&gotest.Module{Dir: t.TempDir()})})
+		NewWithT(t).Expect(r.LatePart).To(Equal(fault.ControllerPart+written[1]), r.Why)
 	}
 }

@@ -69,14 +69,13 @@ func (c *comparison) startedTooLate(part string, direct bool) *finding {
 // lateStart returns the part whose held start is likeliest to have mattered, or "".
 func (c *comparison) lateStart() (part string) {
 	holds := c.failing.holdsOf(fault.SlowStart)
-	// Of several held parts, blame the part that has work waiting: an object that the test wrote before the
-	// part had started.
-	for _, h := range holds {
-		start := c.startOf(h.Part)
-		if slices.ContainsFunc(c.failing.moves, func(m *move) bool {
-			return c.overtakes(m, start) && m.write() != nil && c.reconciles(h.Part, m.write())
-		}) {
-			return h.Part
+	// Of several held parts, blame one that has work waiting: an object that the test wrote before the part had
+	// started. The test's last such write is the nearest to what it failed on, and the first are its set-up.
+	for _, m := range slices.Backward(c.failing.moves) {
+		for _, h := range holds {
+			if m.write() != nil && c.overtakes(m, c.startOf(h.Part)) && c.reconciles(h.Part, m.write()) {
+				return h.Part
+			}
 		}
 	}
 	if len(holds) > 0 {
