@@ -86,6 +86,11 @@ func (b *bench) get(line string, retrying bool) {
 	b.done(r, b.admit(r, retrying, nil))
 }
 
+func (b *bench) discover() {
+	r := &Record{Request: Request{Verb: Get, Caller: ByTest}, Frames: []Frame{{At: "first use"}}, Code: http.StatusOK}
+	b.done(r, b.admit(r, false, nil))
+}
+
 func (b *bench) await(sort string, limit time.Duration) *wait {
 	w := b.beginWait(sort, limit, Record{})
 	w.sleeping = make(chan struct{})
@@ -186,6 +191,7 @@ func TestWhichRepeatsAreWaiting(t *testing.T) {
 	}{
 		"a hand-written loop":        {func(b *bench) { b.get("poll", false); b.get("poll", false) }, quiet},
 		"two different reads":        {func(b *bench) { b.get("one", false); b.get("another", false) }, stall},
+		"discovery":                  {func(b *bench) { b.discover(); b.discover() }, stall},
 		"RetryOnConflict":            {func(b *bench) { b.get("retry", true); b.get("retry", true) }, stall},
 		"Consistently":               {func(b *bench) { b.await(lasting, time.Second); b.get("poll", false); b.get("poll", false) }, stall},
 		"a timeout within the stall": {func(b *bench) { b.await(movable, stall) }, stall},

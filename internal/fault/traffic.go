@@ -119,7 +119,8 @@ func (s *scheduler) noteTestRequest(now time.Time, r *Record, retrying bool) (po
 		s.goOn(now)
 		s.traffic.testSent = now
 	}
-	return repeated && !retrying && !s.order.Unstepped
+	// A client's discovery sends several requests for no resource, all from the line that first needs it.
+	return repeated && !retrying && !s.order.Unstepped && r.Resource != ""
 }
 
 // done is called when a request that admit let through has its answer.
