@@ -2,8 +2,8 @@ package order
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/flakekit/flakekit/internal/gotest"
 	"github.com/flakekit/flakekit/internal/hunt/evidence"
 )
 
@@ -17,8 +17,8 @@ const leastSeries = 3
 func specFiles(control *evidence.Trial) map[string]string {
 	files := map[string]string{}
 	for _, e := range control.Events {
-		if colon := strings.LastIndex(e.Test.Declared, ":"); colon >= 0 {
-			files[e.Test.Name] = e.Test.Declared[:colon]
+		if e.IsSpec() {
+			files[e.Test.Name], _ = gotest.SplitLocation(e.Test.Declared)
 		}
 	}
 	return files

@@ -64,7 +64,7 @@ func (v victim) decide(r *evidence.Review) evidence.Case {
 		return c
 	}
 
-	alone := v.after(nil)
+	alone := v.alone(v.failed.Test)
 	c.Question, c.Polluter, c.Passes = v.after(needed), v.unit(needed[len(needed)-1]), h.Answers(alone)
 	without := c.Passes
 	if !h.AlwaysFails(v.failed.Test) {
