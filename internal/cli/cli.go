@@ -96,7 +96,7 @@ Results go to stdout and progress to stderr. The exit status is:
 	})
 	root.Flags().Bool("version", false, "print flakekit's version") // Without cobra's -v, which reads as verbose.
 	cobra.EnableCommandSorting = false                              // They are in the order of use.
-	root.AddCommand(newChase(), newHunt(), newFix(), newReplay(), newVet(), newBaseline(), newRun(), newCompare(), newMerge(), newReport(), newExec(), newServers(), newAssets(), newVersion(), newReap(), newKeep())
+	root.AddCommand(newChase(), newHunt(), newFix(), newReplay(), newExplain(), newVet(), newBaseline(), newRun(), newCompare(), newMerge(), newReport(), newExec(), newServers(), newAssets(), newVersion(), newReap(), newKeep())
 	for _, cmd := range root.Commands() {
 		cmd.DisableFlagsInUseLine = true // It would put them after the operands.
 	}

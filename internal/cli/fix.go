@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
@@ -23,8 +24,9 @@ func newFix() *cobra.Command {
 		Use:   "fix [flags] DIR [FINDING-ID...] | --vet [flags] PACKAGES",
 		Short: "Patch the tests behind a report's findings, and prove each patch",
 		Long: `Edits the tests for the findings of a hunt or a chase or, with --vet, for what
-flakekit vet reports. A write that loses a race gets a retry that reads again, and
-a check that comes too early becomes a wait.
+flakekit vet reports. A write that loses a race gets a retry that reads again, or
+becomes a merge patch. A check that comes too early becomes a wait, and an action
+that comes too early gets a wait before it.
 
 A patch adds no module, and is written only once runs have shown that the test's
 writes store what they did before, that the tests around it pass, and that the
@@ -51,7 +53,10 @@ It exits 0 if everything was fixed, and 3 if something was left; it says why.`,
 			if err != nil {
 				return err
 			}
-			return runFix(cmd, job, "the report has no finding", func(ctx context.Context, job fix.Job) (string, error) { return job.Findings(ctx, r, findings) })
+			return runFix(cmd, job, "the report has no finding", func(ctx context.Context, job fix.Job) (string, error) {
+				job.Done = notingProofs(r, job.Done, cmd.ErrOrStderr())
+				return job.Findings(ctx, r, findings)
+			})
 		},
 	}
 	f := cmd.Flags()
@@ -64,6 +69,22 @@ It exits 0 if everything was fixed, and 3 if something was left; it says why.`,
 	f.StringVar(&campaign.Tags, "tags", "", "with --vet: build `tags`, separated by commas")
 	f.StringArrayVar(&campaign.Env, "env", nil, "with --vet: set `NAME=VALUE` for the tests")
 	return cmd
+}
+
+// notingProofs has a report say of a cause which the trace alone had shown that a patch for it holds.
+func notingProofs(r *result.Report, done func(fix.Result), log io.Writer) func(fix.Result) {
+	return func(fixed fix.Result) {
+		done(fixed)
+		for _, f := range r.Findings {
+			if !fixed.Fixed || f.ID != fixed.ID || f.Diagnosis == nil || f.Diagnosis.Proof != result.ProofTrace {
+				continue
+			}
+			f.Diagnosis.Proof = result.ProofPatch
+			if err := journal.WriteReport(r); err != nil {
+				fmt.Fprintln(log, "the report couldn't be told of that patch:", err)
+			}
+		}
+	}
 }
 
 // runFix prints each result as it comes, and then the changes. none says why there was nothing to do, if so.

@@ -223,14 +223,16 @@ func (h *History) Counts(a Answer) bool {
 	return !spoiled && (a.Trial.Part == nil || !h.needWhole[a.Test])
 }
 
-// Of returns a test's answers that count, from every trial.
+// Of returns a test's answers that count, from every trial. It leaves out those that only explain a finding.
 func (h *History) Of(test string) []Answer {
-	return slices.DeleteFunc(slices.Clone(h.answers[test]), func(a Answer) bool { return !h.Counts(a) })
+	return slices.DeleteFunc(slices.Clone(h.answers[test]), func(a Answer) bool { return !h.Counts(a) || a.Explains() })
 }
 
 // Failures returns every answer that has a failure, in order, including answers that don't count. It leaves
-// out the trials that had a Sequence.
-func (h *History) Failures() []Answer { return slices.Concat(h.failures...) }
+// out the trials that had a Sequence, and the answers that only explain a finding.
+func (h *History) Failures() []Answer {
+	return slices.DeleteFunc(slices.Concat(h.failures...), Answer.Explains)
+}
 
 // Answers returns the answers to a question, leaving out any that don't count.
 func (h *History) Answers(q Question) []Answer { return h.answersTo(h.asks[q.key()]) }

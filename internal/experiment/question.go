@@ -52,6 +52,10 @@ type Question struct {
 	Varies bool `json:"varies,omitempty"`
 	// ForChance says that it follows up a failure which also comes by itself.
 	ForChance bool `json:"forChance,omitempty"`
+	// Optional says that it is asked only while there is time to spare.
+	Optional bool `json:"optional,omitempty"`
+	// Explains says that it is asked to find the cause of a finding. What its tests do then is evidence of nothing else.
+	Explains bool `json:"explains,omitempty"`
 	// Sequence is as in probe.Plan. A question with a Sequence takes a run of its own, which answers no other
 	// question.
 	Sequence []string `json:"sequence,omitempty"`
@@ -92,10 +96,10 @@ func Control(test string, others map[string]probe.Order) Question {
 
 // key is the same for questions that give the same orders to the same tests, apart from Order.Patient.
 func (q Question) key() string {
-	key := strconv.AppendQuote(nil, q.Test)
+	key := strconv.AppendBool(strconv.AppendQuote(nil, q.Test), q.Explains)
 	for _, test := range slices.Sorted(maps.Keys(q.Orders)) {
 		order := q.Orders[test]
-		key = fmt.Appendf(key, " %q %v %s %s", test, order.Hold, order.Act.Fault, order.Act.Settings)
+		key = fmt.Appendf(key, " %q %v %v %s %s", test, order.Hold, order.Enforce, order.Act.Fault, order.Act.Settings)
 	}
 	for _, test := range q.Sequence {
 		key = strconv.AppendQuote(key, test)
@@ -138,6 +142,14 @@ type Answer struct {
 	Trial *Trial
 	// Number is the trial's place in the history, and Place the outcome's in the trial.
 	Number, Place int
+}
+
+// Explains reports whether its test had an order from a question that Explains.
+func (a Answer) Explains() bool {
+	return slices.ContainsFunc(a.Trial.Asked, func(q Question) bool {
+		_, ordered := q.Orders[a.Test]
+		return q.Explains && ordered
+	})
 }
 
 // Mark is what makes two failures the same: the test and the line.

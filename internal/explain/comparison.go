@@ -201,7 +201,7 @@ func (c *comparison) pendingEvents(t time.Time) []*event {
 // heldAt reports whether anything on the controllers' side was being held then.
 func (c *comparison) heldAt(t time.Time) bool {
 	for _, span := range c.failing.holdsOf(probe.AtEvent, probe.AtWrite, probe.AtStart) {
-		if span.Start.Before(t) && releaseOf(span).After(t) {
+		if span.Start.Before(t) && !releaseOf(span).Before(t) {
 			return true
 		}
 	}

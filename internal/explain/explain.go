@@ -1,5 +1,6 @@
-// Package explain says why a test failed, from what differs between the trace of a run in
-// which it failed and that of one in which it passed. Each cause has a file of its own.
+// Package explain says why a test failed. A few causes can be read from the traces, and each of those has a file of its
+// own. Any other is an order: something of the test's and something of a controller's came the wrong way round. An
+// Inquiry proves that by enforcing the other order, and seeing the failure go.
 package explain
 
 import (
@@ -8,6 +9,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/code/source"
+	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/gotest"
 	"github.com/flakekit/flakekit/internal/trace"
@@ -37,31 +39,25 @@ type Result struct {
 	Surplus string
 	// LatePart is the part of a manager whose late start is to blame, as traces name it, or "".
 	LatePart string
+	// Amplifier is the delay that has made the failure come every time, if the finding has none of its own.
+	// Amplified counts its runs.
+	Amplifier experiment.Question
+	Amplified experiment.Count
 }
 
-// rules are tried in order, so each may assume that the earlier rules don't apply. A rule returns nil unless
-// the traces show its cause.
-var rules = []func(*comparison) *finding{
-	testOrder,
-	lostWrite,
-	notReady,
-	leftover,
-	lostUpdate,
-	droppedError,
-	staleRead,
-	repeatedCreate,
-	tightTimeout,
-	checkedTooSoon,
-	forestalledWrite,
-	readBeforeItsEvent,
-	earlyAssertion,
-	repeatedPass,
-	eventsOutOfOrder,
-	earlyAction,
-	missedState,
-}
+// rule returns nil unless the traces show its cause.
+type rule func(*comparison) *finding
 
-// finding is a rule's result.
+var (
+	// plainRules are for what leaves nothing to try: an error that names its cause, or a sequence of tests.
+	plainRules = []rule{testOrder, outlivedItsTest, lostWrite, refusedAsNotReady}
+	// misdeeds are for a write that is lost or doubled, or a read that is behind. A wait in the test might hide those.
+	misdeeds = []rule{lostUpdate, droppedError, staleRead, repeatedCreate}
+	// lastRules hold only if no order that the test could enforce has made the failure go.
+	lastRules = []rule{repeatedPass, unwatchedKind, failedBeforeStart}
+)
+
+// finding is a cause, before it is put into a Result.
 type finding struct {
 	cause    result.Cause
 	blame    result.Blame
@@ -70,15 +66,17 @@ type finding struct {
 	advice   string
 	surplus  string
 	latePart string
+	waits    []result.Wait
+	// evidence is empty if the trace shows the cause.
+	evidence string
 	// shown are the steps of the timeline that are particular to the cause.
 	shown []step
 	// complete says that shown is the whole timeline.
 	complete bool
 }
 
-// Of diagnoses one failure.
-func Of(in Input) Result {
-	c := compare(in)
+// read returns the finding of the first rule that applies.
+func (c *comparison) read(rules []rule) Result {
 	for _, rule := range rules {
 		if f := rule(c); f != nil {
 			return c.result(f)
@@ -89,8 +87,17 @@ func Of(in Input) Result {
 
 func (c *comparison) result(f *finding) Result {
 	r := Result{
-		Diagnosis: result.Diagnosis{Cause: f.cause, Blame: f.blame, At: f.at, Why: f.why},
+		Diagnosis: result.Diagnosis{Cause: f.cause, Blame: f.blame, At: f.at, Why: f.why, Evidence: f.evidence, Waits: f.waits},
 		Advice:    f.advice, Surplus: f.surplus, LatePart: f.latePart, Timeline: c.timeline(f),
+	}
+	switch {
+	case f.evidence != "":
+		r.Proof = result.ProofIntervention
+	case f.cause != result.CauseUnknown:
+		r.Proof = result.ProofTrace
+	}
+	if c.check != nil && c.check.write() != nil {
+		r.Error = c.check.write().Complaint
 	}
 	for _, s := range f.shown {
 		if s.record != nil && s.record.Caller != call.ByTest && !s.record.Reads() && len(s.record.Frames) > 0 {
@@ -102,9 +109,9 @@ func (c *comparison) result(f *finding) Result {
 	return r
 }
 
-// Agreed takes the diagnoses of one failure from several pairs of runs, and returns the one
+// agreed takes what several pairs of runs show of one failure, and returns the diagnosis
 // that most have. Two runs also differ by chance, so without a majority the cause is unknown.
-func Agreed(results []Result) Result {
+func agreed(results []Result) Result {
 	causes, lines := map[result.Cause]int{}, map[[2]string]int{}
 	for _, r := range results {
 		causes[r.Cause]++
@@ -115,8 +122,8 @@ func Agreed(results []Result) Result {
 	for i, r := range results {
 		// Where the other runs show nothing, half is enough.
 		n := causes[r.Cause]
-		agreed := 2*n > len(results) || 2*n == len(results) && n+causes[result.CauseUnknown] == len(results) && r.Cause != result.CauseUnknown
-		if agreed && (best == nil || votes(r) > votes(*best)) {
+		enough := 2*n > len(results) || 2*n == len(results) && n+causes[result.CauseUnknown] == len(results) && r.Cause != result.CauseUnknown
+		if enough && (best == nil || votes(r) > votes(*best)) {
 			best = &results[i]
 		}
 	}
@@ -131,5 +138,5 @@ func Agreed(results []Result) Result {
 	}
 	first := results[0]
 	why := "the failing runs don't agree: some look like " + strings.Join(names, ", and some like ")
-	return Result{Diagnosis: result.Diagnosis{Cause: result.CauseUnknown, Blame: result.BlameUnknown, Why: why}, Rivals: first.Rivals, Timeline: first.Timeline}
+	return Result{Diagnosis: result.Diagnosis{Cause: result.CauseUnknown, Blame: result.BlameUnknown, Why: why, Error: first.Error}, Rivals: first.Rivals, Timeline: first.Timeline}
 }

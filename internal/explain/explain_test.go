@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,6 +29,11 @@ func recorded(t testing.TB, name string) Input {
 	NewWithT(t).Expect(json.Unmarshal(data, &in), err).To(Succeed())
 	in.Code = source.New(&gotest.Module{Dir: t.TempDir()}) // The corpus has changed since.
 	return in
+}
+
+// readOff returns what the traces alone show.
+func readOff(in Input) Result {
+	return compare(in).read(slices.Concat(plainRules, misdeeds, lastRules))
 }
 
 // edit makes a recorded pair into a near miss.
@@ -107,39 +111,9 @@ var pairs = []struct {
 	{"TestRetryRunsOut", result.CauseExhaustedRetry, result.BlameTest, []miss{
 		{"all attempts have one version", change(conflicted, func(r *probe.Record) { r.Lock = "1" }), result.CauseBrokenRetry},
 	}},
-	{"TestSleepsForTheController", result.CauseEarlyAssertion, result.BlameTest, []miss{
-		{"the test has never passed", neverPassed, notKnown},
-		{"the controller wasn't behind", both(nothingLate, noDifference), notKnown},
-	}},
-	{"TestReportedStatusIsOld", result.CauseEarlyAssertion, result.BlameTest, []miss{
-		{"the controller wasn't behind", both(nothingLate, noDifference), notKnown},
-	}},
-	{"TestCauseEarlyAction", result.CauseEarlyAction, result.BlameTest, []miss{
-		{"the test goes first when it passes too", both(nothingLate, noDifference), notKnown},
-	}},
 	{"TestReadsTheCacheTooSoon", result.CauseStaleRead, result.BlameTest, []miss{
 		{"the cache wasn't behind", both(nothingLate, drop(is(probe.Arrived))), notKnown},
-		{"the test reads something else", change(is(probe.Cached), func(r *probe.Record) { r.Name = "another" }), result.CauseEarlyAssertion},
-	}},
-	{"TestCauseEventOrder", result.CauseEventOrder, result.BlameTest, []miss{
-		{"no event was late", both(nothingLate, noDifference), notKnown},
-	}},
-	{"TestHopesToBeFirst", result.CauseMissedState, result.BlameTest, []miss{
-		{"the controller goes first when it passes too", noDifference, notKnown},
-	}},
-	{"TestReportedPhaseIsMissed", result.CauseMissedState, result.BlameTest, []miss{
-		{"the state had passed in the other run too", noDifference, notKnown},
-	}},
-	{"TestCauseTightTimeout", result.CauseTightTimeout, result.BlameTest, []miss{
-		{"nothing was on its way", both(nothingLate, drop(controllerWrite)), notKnown},
-	}},
-	{"TestCauseLeftover-second", result.CauseLeftover, result.BlameTest, []miss{
-		{"the earlier test left nothing", func(in *Input) {
-			drop(func(r *probe.Record) bool {
-				return r.During != in.Failure.Test.Name || is(probe.Held, probe.Released)(r)
-			})(in)
-			noDifference(in)
-		}, notKnown},
+		{"the test reads something else", change(is(probe.Cached), func(r *probe.Record) { r.Name = "another" }), notKnown},
 	}},
 	{"specs-count-objects", result.CauseTestOrder, result.BlameTest, []miss{
 		{"it passes in that order too", noDifference, notKnown},
@@ -169,9 +143,6 @@ var pairs = []struct {
 	{"TestReportedCreateIsRepeated", result.CauseRepeatedAction, result.BlameOperator, []miss{
 		{"it repeats when it passes too", both(nothingLate, noDifference), notKnown},
 	}},
-	{"TestByItself", result.CauseEarlyAssertion, result.BlameTest, []miss{
-		{"the controller never writes", drop(controllerWrite), notKnown},
-	}},
 }
 
 type miss struct {
@@ -183,7 +154,7 @@ type miss struct {
 func TestRecordedPairs(t *testing.T) {
 	for _, pair := range pairs {
 		t.Run(pair.name, func(t *testing.T) {
-			g, r := NewWithT(t), Of(recorded(t, pair.name))
+			g, r := NewWithT(t), readOff(recorded(t, pair.name))
 			g.Expect(r.Diagnosis).To(And(HaveField("Cause", pair.cause), HaveField("Blame", pair.blame)))
 			g.Expect(r.At).To(MatchRegexp(`_test\.go:\d+$`))
 			g.Expect(r.Advice).NotTo(BeEmpty())
@@ -194,7 +165,7 @@ func TestRecordedPairs(t *testing.T) {
 			t.Run(pair.name+" but "+miss.when, func(t *testing.T) {
 				g, in := NewWithT(t), recorded(t, pair.name)
 				miss.edit(&in)
-				r := Of(in)
+				r := readOff(in)
 				g.Expect(r.Cause).To(Equal(miss.cause), r.Why)
 				g.Expect(r.Advice == "").To(Equal(miss.cause == notKnown), r.Advice)
 			})
@@ -204,13 +175,13 @@ func TestRecordedPairs(t *testing.T) {
 
 // On a busy machine, the test sees what a write has stored before the controller has its answer.
 func TestALateAnswerChangesNoCause(t *testing.T) {
-	in := recorded(t, "TestByItself")
+	in := recorded(t, "TestReportedFinalizerIsLost")
 	for _, r := range in.Passing.Records {
 		if controllerWrite(r) {
 			r.End = r.End.Add(time.Second)
 		}
 	}
-	NewWithT(t).Expect(Of(in).Cause).To(Equal(result.CauseEarlyAssertion))
+	NewWithT(t).Expect(readOff(in).Cause).To(Equal(result.CauseLostUpdate))
 }
 
 // A run can be killed at any point, and a hook can be missing, so any record may be lacking.
@@ -224,7 +195,7 @@ func TestTracesWithHoles(t *testing.T) {
 				return &trace.Run{Events: run.Events, Records: slices.DeleteFunc(slices.Clone(run.Records), func(*probe.Record) bool { return random.Float64() < share/2 })}
 			}
 			in.Failing, in.Passing = thinned(in.Failing), thinned(in.Passing)
-			r := Of(in)
+			r := readOff(in)
 			g.Expect(r.Why).NotTo(Or(BeEmpty(), ContainSubstring("%!")))
 			g.Expect(r.Advice == "").To(Equal(r.Cause == notKnown))
 			g.Expect(slices.IsSortedFunc(r.Timeline, func(a, b result.Step) int { return int(1000 * (a.Millis - b.Millis)) })).To(BeTrue())
@@ -245,26 +216,16 @@ func TestAgreed(t *testing.T) {
 		for cause := range strings.FieldsSeq(votes) {
 			results = append(results, Result{Diagnosis: result.Diagnosis{Cause: result.Cause(cause)}, Advice: strings.TrimPrefix(cause, "unknown")})
 		}
-		g, agreed := NewWithT(t), Agreed(results)
-		g.Expect(agreed.Cause).To(Equal(want), votes)
-		g.Expect(agreed.Advice == "").To(Equal(want == notKnown), votes)
+		g, r := NewWithT(t), agreed(results)
+		g.Expect(r.Cause).To(Equal(want), votes)
+		g.Expect(r.Advice == "").To(Equal(want == notKnown), votes)
 	}
-}
-
-func TestAnEventMayBeRecordedBeforeItsWrite(t *testing.T) {
-	in := recorded(t, "TestCauseEventOrder")
-	records := in.Failing.Records
-	write, event := slices.IndexFunc(records, byTest), slices.IndexFunc(records, is(probe.Held))
-	records[event].Start = records[write].End.Add(time.Microsecond)
-	records[event].End = records[event].Start
-	records[write], records[event] = records[event], records[write]
-	NewWithT(t).Expect(Of(in).Cause).To(Equal(result.CauseEventOrder))
 }
 
 // Many parts of a manager are held at once, and a finding's heading must name the one that its cause does.
 func TestTheLatePartIsNamed(t *testing.T) {
 	for name, part := range map[string]string{"TestCauseWebhookNotStarted": probe.WebhookPart, "TestCauseCacheNotStarted": probe.CachePart, "TestNoRetry": ""} {
-		NewWithT(t).Expect(Of(recorded(t, name)).LatePart).To(Equal(part), name)
+		NewWithT(t).Expect(readOff(recorded(t, name)).LatePart).To(Equal(part), name)
 	}
 }
 
@@ -284,34 +245,21 @@ func TestAWaitThatIsGivenOneStaleResult(t *testing.T) {
 		wait := *in.Failing.Records[failed]
 		wait.What, wait.Caller, wait.Cut, wait.Start = probe.Waited, call.ByTest, true, wait.Start.Add(-time.Microsecond)
 		in.Failing.Records = slices.Insert(in.Failing.Records, failed, &wait)
-		g.Expect(Of(in).Cause).To(Equal(want), code)
+		g.Expect(readOff(in).Cause).To(Equal(want), code)
 	}
 }
 
-func TestOfSeveralLatePartsTheOneWithTheLastWriteIsBlamed(t *testing.T) {
-	const test = "TestA"
-	at := func(millis int) time.Time { return time.Unix(1000, 0).Add(time.Duration(millis) * time.Millisecond) }
-	failure := gotest.Failure{Test: gotest.Test{Name: test}, Location: "a_test.go:9"}
-	for _, written := range [][]string{{"set-up", "subject"}, {"subject", "set-up"}} {
-		run := &trace.Run{Events: []gotest.Event{{At: at(1000), Test: failure.Test, Failed: true, Failure: &failure}}}
-		add := func(r probe.Record, start, end int) {
-			r.During, r.Start, r.End = test, at(start), at(end)
-			run.Records = append(run.Records, &r)
-		}
-		for i, name := range []string{"set-up", "subject"} {
-			part := probe.ControllerPart + name
-			add(probe.Record{What: probe.Held, Holdable: probe.AtStart, Part: part, Hold: i + 1}, 1, 1)
-			add(probe.Record{What: probe.Released, Hold: i + 1}, 1, 300)
-			add(probe.Record{What: probe.Started, Part: part}, 1, 300)
-			add(probe.Record{What: probe.Reconciled, Part: part, Pass: i + 1, Request: call.Request{Name: "default/" + name}}, 310, 320)
-		}
-		for i, name := range written {
-			create := probe.Record{Request: call.Request{Verb: call.Create, Resource: "secrets", Name: name}, Code: http.StatusCreated, UID: name}
-			create.Caller, create.Frames = call.ByTest, []call.Frame{{At: "a_test.go:" + strconv.Itoa(i+1)}}
-			add(create, 10*(i+1), 10*(i+1)+5)
-		}
-		add(probe.Record{What: probe.Failed}, 999, 999)
-		r := Of(Input{Failure: failure, Failing: run, Code: source.New(&gotest.Module{Dir: t.TempDir()})})
-		NewWithT(t).Expect(r.LatePart).To(Equal(probe.ControllerPart+written[1]), r.Why)
+func TestALogAfterItsTestIsALeftover(t *testing.T) {
+	in := recorded(t, "TestSleepsForTheController")
+	in.Failure.Message = "panic: Log in goroutine after TestOther/sub has completed: pass finished"
+	NewWithT(t).Expect(readOff(in).Diagnosis).To(And(
+		HaveField("Cause", result.CauseLeftover), HaveField("Proof", result.ProofTrace), HaveField("Why", ContainSubstring("TestOther had started"))))
+}
+
+// An order is a cause only once it has been put to the test.
+func TestNoOrderIsReadOffTheTraces(t *testing.T) {
+	for _, o := range orders {
+		r := readOff(recorded(t, o.name))
+		NewWithT(t).Expect(r).To(And(HaveField("Cause", notKnown), HaveField("Advice", ""), HaveField("Proof", BeEmpty())), o.name)
 	}
 }

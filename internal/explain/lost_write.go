@@ -45,6 +45,9 @@ func lostWrite(c *comparison) *finding {
 	case len(attempts) > 1:
 		f.why = fmt.Sprintf("the retry doesn't read %s again, so all %d attempts send version %s", c.object(first), len(attempts), first.Lock)
 		f.advice = fmt.Sprintf("inside the retry, before %s: %s, and then make the change", write, fresh)
+	case !first.Looped && c.isGivenToAWait(first):
+		f.why = fmt.Sprintf("the wait is given the result of one %s, and not a function that makes it, so nothing tries again", c.request(first))
+		f.advice = fmt.Sprintf("give the wait a function: %s, make the change, and return the error of %s", fresh, write)
 	case first.Looped && c.abortedItsWait(first):
 		f.why = fmt.Sprintf("the %s is inside a wait, but its first error fails the whole test", c.request(first))
 		f.advice = fmt.Sprintf("hand the error of %s to the wait: assert with the polled function's own `g Gomega`, or return it", write)
@@ -132,6 +135,11 @@ func (c *comparison) behindItself(read *probe.Record) bool {
 	}
 	e := c.failing.missedBy(read)
 	return e != nil && e.write != nil && e.write.Caller == call.ByTest
+}
+
+// isGivenToAWait reports whether a write is made in the argument of a wait that then sent nothing.
+func (c *comparison) isGivenToAWait(w *probe.Record) bool {
+	return c.check != nil && c.check.wait != nil && len(c.check.requests) == 0 && c.Code.StatementAt(c.Code.Sender(w.Frames)).Waits
 }
 
 // abortedItsWait reports whether the test failed while the wait around a write was still going.

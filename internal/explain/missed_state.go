@@ -11,95 +11,99 @@ import (
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
-// missedState: a controller acted before one of the test's moves. In the passing run it acts after that move,
-// or not at all.
-func missedState(c *comparison) *finding {
-	if c.passing == nil || c.check == nil || c.delayed() || c.injected() != nil {
-		return nil
-	}
-	pauses := c.failing.holdsOf(probe.AtTestWrite, probe.AtPoll)
-	slices.SortStableFunc(pauses, func(a, b trace.Span) int { return b.Start.Compare(a.Start) })
-	for _, pause := range pauses {
-		for _, m := range c.failing.moves {
-			if m.end.Before(releaseOf(pause)) || m.write() == nil && m != c.check && m.wait != nil && m.start.After(pause.Start) {
-				continue
-			}
-			if done := c.doneEarly(m, pause.Start, releaseOf(pause)); done != nil {
-				return c.tooLate(m, done)
-			}
-		}
-	}
-	// With no pause to go by, this cause applies only if none of the passing run's writes is missing.
-	trigger := c.failing.lastTestWrite(c.check.start)
-	if len(pauses) > 0 || trigger == nil || len(c.lacks(c.checkedAt, c.passedAt)) > 0 {
-		return nil
-	}
-	done := c.doneEarly(c.check, trigger.Start, c.checkedAt)
-	if done == nil || done.What != probe.Reconciled && !c.check.reads(done) {
-		return nil
-	}
-	return c.tooLate(c.check, done)
-}
-
-// doneEarly returns a controller's write, or else a reconcile pass, that came between from and to in the
-// failing run. In the passing run it hadn't come by the end of the same move.
-func (c *comparison) doneEarly(m *move, from, to time.Time) *probe.Record {
-	twin := c.passing.twin(m)
-	if twin == nil {
-		return nil
-	}
-	by := twin.end
-	if m == c.check {
-		by = c.passedAt
-	}
-	usual, got := c.passing.landed(by), c.failing.landed(to)
-	readsNothing := !slices.ContainsFunc(m.requests, (*probe.Record).Reads)
-	for _, w := range c.failing.writes {
-		early := slices.Index(got[lineOf(w)], w) >= len(usual[lineOf(w)])
-		if early && w.End.After(from) && (m.write() != nil || readsNothing && c.paused() || m.reads(w)) {
-			return w
-		}
-	}
-	trigger, usualTrigger := c.failing.lastTestWrite(m.start), c.passing.lastTestWrite(twin.start)
-	if trigger == nil || usualTrigger == nil || m.write() == nil && !readsNothing {
-		return nil
-	}
-	// What a pass does in memory, or decides not to do, leaves no write.
-	for _, read := range c.failing.reads {
-		pass := c.failing.passes[read.Pass]
-		if pass == nil || !covers(read, trigger) || read.Name == "" || pass.Start.Before(trigger.Start) || pass.Start.After(to) {
-			continue
-		}
-		usually := false
-		for _, other := range c.passing.passes {
-			usually = usually || other.Part == pass.Part && other.Start.After(usualTrigger.Start) && other.End.Before(by)
-		}
-		if !usually {
-			return pass
+// findYield is for a test that fails when it is paused. It keeps the pause, and has the controllers wait for the test.
+func (t *trials) findYield() *finding {
+	for _, yield := range t.c.yields() {
+		q := t.under(map[string]probe.Enforcement{t.base.Test: {Yield: yield}})
+		if evidence := t.prove(q, t.under(nil)); evidence != "" {
+			return t.c.missedState(yield, t.curedStory(q), evidence)
 		}
 	}
 	return nil
 }
 
-func (c *comparison) tooLate(m *move, done *probe.Record) *finding {
-	shown, what := stepOf(done, "comes later"), "the controller's "+c.request(done)
-	if done.What == probe.Reconciled {
-		shown.at, what = done.Start, "the pass of "+controller(done)
+// firstPause returns when the test was first held up.
+func (c *comparison) firstPause() time.Time {
+	first := c.failing.failedAt
+	for _, span := range c.failing.holdsOf(probe.AtTestWrite, probe.AtPoll) {
+		if span.Start.Before(first) {
+			first = span.Start
+		}
 	}
-	f := &finding{cause: result.CauseMissedState, blame: result.BlameTest, at: c.failingLine(), shown: []step{shown, stepOf(m.record(), "")}}
-	trigger := c.failing.lastTestWrite(shown.at)
+	return first
+}
+
+// ahead returns the controllers' writes that have changed something between the write before the test's first pause and
+// its check, the latest first.
+func (c *comparison) ahead() (writes []*probe.Record) {
+	from := c.firstPause()
+	if w := c.failing.lastTestWrite(from); w != nil {
+		from = w.Start
+	}
+	for _, w := range slices.Backward(c.failing.writes) {
+		if w.Caller != call.ByTest && c.failing.changed[w] && w.End.After(from) && c.failing.landedAt(w).Before(c.checkedAt) {
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+// yields returns what may have to wait for the test: the writes of what its check reads, the events of what it wrote
+// before it paused, and then all writes.
+func (c *comparison) yields() (all []probe.Yield) {
+	ahead := c.ahead()
+	if i := slices.IndexFunc(ahead, c.check.reads); i >= 0 {
+		all = append(all, probe.Yield{At: probe.AtWrite, Resource: ahead[i].Qualified()})
+	}
+	pauses := c.failing.holdsOf(probe.AtTestWrite)
+	if len(pauses) > 0 {
+		last := slices.MaxFunc(pauses, func(a, b trace.Span) int { return a.Start.Compare(b.Start) })
+		all = append(all, probe.Yield{At: probe.AtEvent, Resource: last.Qualified()})
+	}
+	if len(ahead) > 0 {
+		all = append(all, probe.Yield{At: probe.AtWrite})
+	}
+	return all
+}
+
+// overtaker returns the test's last move that, in a cured run, was over while something yielded. It is the check if
+// there is none.
+func (c *comparison) overtaker(cured *story) *move {
+	for _, m := range slices.Backward(c.failing.moves) {
+		twin := cured.twin(m)
+		if twin == nil || m != c.check && m.write() == nil {
+			continue
+		}
+		for _, span := range cured.holdsOf(probe.AtEvent, probe.AtWrite) {
+			if span.Start.Before(twin.end) && releaseOf(span).After(twin.end) && m.end.After(c.firstPause()) {
+				return m
+			}
+		}
+	}
+	return c.check
+}
+
+func (c *comparison) missedState(yield probe.Yield, cured *story, evidence string) *finding {
+	f := &finding{cause: result.CauseMissedState, blame: result.BlameTest, at: c.failingLine(), evidence: evidence}
+	m, ahead := c.overtaker(cured), c.ahead()
+	rival, changed := "the controller", "the controller has been there"
+	i := slices.IndexFunc(ahead, func(w *probe.Record) bool {
+		return m != nil && w.Start.Before(m.end) && (yield.At == probe.AtEvent || yield.Resource == "" || w.Qualified() == yield.Resource && c.check.reads(w))
+	})
+	if i >= 0 && (yield.At == probe.AtWrite || c.concerns(ahead[i]) && len(c.check.requests) > 0) {
+		rival, changed = "the controller's "+c.request(ahead[i]), c.sign(ahead[i])
+		f.shown = []step{stepOf(ahead[i], "comes later")}
+	}
+	if m == nil || m.write() == nil {
+		f.why = fmt.Sprintf("the check at %s had to come first, but %s did, and ended the state that it expects", f.at, rival)
+		f.advice = fmt.Sprintf("at %s, expect what holds once the controller has acted, and not the state that passes", f.at)
+		return f
+	}
 	w := m.write()
-	switch {
-	case w == nil || trigger == nil:
-		f.why = fmt.Sprintf("the test needs a state that lasts only until %s, and that came first", what)
-		f.advice = fmt.Sprintf("at %s, expect what holds after %s, and not the state that it ends", f.at, what)
-	case covers(w, trigger) && w.Verb != call.Create:
-		f.at = c.site(w)
-		f.why = fmt.Sprintf("the test's %s has to get there before %s, and didn't", c.request(w), what)
-		f.advice = fmt.Sprintf("drop %s, and make its change a part of %s, which sets the controller off", c.codeAt(w), c.codeAt(trigger))
-	default:
-		f.at = c.site(w)
-		f.why = fmt.Sprintf("the test's %s has to get there before %s, and didn't", c.request(w), what)
+	f.at, f.shown = c.site(m.requests[0]), append(f.shown, stepOf(w, ""))
+	f.why = fmt.Sprintf("the test's %s had to come first, but %s did", c.request(w), rival)
+	f.advice = fmt.Sprintf("make the change for %s in a way that also works once %s", c.codeAt(w), changed)
+	if trigger := c.failing.lastTestWrite(m.start); trigger != nil && w.Verb == call.Create {
 		f.advice = fmt.Sprintf("move %s to before %s, which sets the controller off", c.codeAt(w), c.codeAt(trigger))
 	}
 	return f

@@ -20,6 +20,7 @@ func testOrder(c *comparison) *finding {
 		return nil
 	}
 	f := &finding{cause: result.CauseTestOrder, blame: result.BlameTest, at: cmp.Or(c.Polluter.Declared, c.failingLine())}
+	f.evidence = fmt.Sprintf("it passes when %q doesn't run before it", polluter)
 	var last *probe.Record
 	for _, r := range c.Failing.Requests() {
 		if !within(r.During, polluter) || r.Reads() || !r.Succeeded() {

@@ -90,13 +90,11 @@ func repeatedPass(c *comparison) *finding {
 		f.advice = fmt.Sprintf("make what the pass does before %s safe to do twice: look for its result first, by a name that follows from the %s", c.codeAt(w), c.kind(w))
 		refused := slices.IndexFunc(all[:len(all)-1], func(w *probe.Record) bool { return w == c.injected() || !w.Succeeded() && c.wasHeld(w) })
 		stale := c.staleReadOf(all[1:])
-		// If the test acted or checked before the controller had seen its writes, leave the failure to the
-		// rules for that.
 		switch {
 		case refused >= 0 && (all[refused] == c.injected() || !c.timedOut):
 			f.why = fmt.Sprintf("after its %s got an error, the controller made the whole pass again, with whatever that does outside the cluster", c.request(w))
 			f.shown = append(f.shown, stepOf(all[refused], "succeeds"))
-		case stale != nil && c.injected() == nil && !c.overtookOwnWrite():
+		case stale != nil && c.injected() == nil:
 			f.why = fmt.Sprintf("%s read a copy that lacked its own %s, and made the whole pass again, with whatever that does outside the cluster", controller(c.failing.passes[stale.Pass]), c.request(w))
 			f.shown = append(f.shown, stepOf(w, ""), stepOf(stale, ""), c.failing.missedBy(stale).step("comes before that read"))
 		default:

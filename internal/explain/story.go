@@ -35,6 +35,7 @@ type story struct {
 // its repeats.
 type move struct {
 	name       moveName
+	id         probe.Move // as a stop knows it
 	start, end time.Time
 	wait       *probe.Record // nil for a request
 	requests   []*probe.Record
@@ -156,13 +157,21 @@ func (s *story) bound() {
 func (s *story) addMoves(own []*probe.Record) {
 	slices.SortStableFunc(own, func(a, b *probe.Record) int { return a.Start.Compare(b.Start) })
 	counts := map[moveName]int{}
+	ids := map[string]probe.Moves{}
 	var last *move
 	for _, r := range own {
 		name := moveName{test: r.During, path: r.Path(), verb: r.Verb + " " + r.Qualified()}
 		inside := last != nil && last.wait != nil && r.Start.Before(last.end)
 		repeat := last != nil && r.Reads() && last.wait == nil && last.requests[0].Request == r.Request && last.name.path == name.path
+		if ids[r.During] == nil {
+			ids[r.During] = probe.Moves{}
+		}
+		var id probe.Move
+		if !inside {
+			id = ids[r.During].Next(r)
+		}
 		if !inside && !repeat {
-			last = &move{name: name, start: r.Start}
+			last = &move{name: name, id: id, start: r.Start}
 			last.name.n = counts[name]
 			counts[name]++
 			s.moves = append(s.moves, last)
@@ -216,14 +225,6 @@ func (s *story) twin(m *move) *move {
 		return s.moves[i]
 	}
 	return nil
-}
-
-// allPasses returns the reconcile passes by number. s may be nil.
-func (s *story) allPasses() map[int]*probe.Record {
-	if s == nil {
-		return nil
-	}
-	return s.passes
 }
 
 // record returns what stands for the move: its wait, or its last request.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
 )
@@ -12,50 +11,31 @@ import (
 // ampleTimeout is long enough for any one step, even on a busy machine.
 const ampleTimeout = 10 * time.Second
 
-// tightTimeout: a wait ran out while what it waited for was on its way.
-func tightTimeout(c *comparison) *finding {
-	if !c.timedOut || c.check.wait.Cut || c.passing == nil {
+// findExtension is for a short wait that has run out. It keeps the delay, and gives that wait an ample timeout.
+func (t *trials) findExtension() *finding {
+	c := t.c
+	if !c.timedOut || c.check.wait.Limit == 0 || c.limit() >= ampleTimeout {
 		return nil
 	}
-	failedAt, wait := c.failing.failedAt, c.check.wait
-	var shown []step
-	for _, l := range c.lacksAtCheck() {
-		late := l.attempt != nil && l.attempt.Succeeded() && l.attempt.End.After(failedAt)
-		if late && !c.cleanedUpBefore(l.attempt) && (c.checks(l) || c.concerns(l.attempt)) {
-			shown = append(shown, l.step(failedAt, "lands within the timeout"))
-		}
-	}
-	// With a long timeout, what is held at its end is only the latest of many things.
-	short := wait.End.Sub(wait.Start) <= 2*c.longestHold()
-	if len(shown) == 0 && !(short && c.heldAt(failedAt)) {
+	more := probe.Extension{Path: c.check.wait.Path(), By: ampleTimeout - c.limit()}
+	evidence := t.prove(t.under(map[string]probe.Enforcement{t.base.Test: {Extension: more}}), t.under(nil))
+	if evidence == "" {
 		return nil
-	}
-	at, limit := c.site(wait), wait.Limit
-	if limit == 0 {
-		limit = wait.End.Sub(wait.Start)
 	}
 	return &finding{
-		cause: result.CauseTightTimeout, blame: result.BlameTest, at: at, shown: shown[:min(len(shown), 2)],
-		why:    fmt.Sprintf("the wait gave up after %v, while the controller was still on its way", limit.Round(time.Millisecond)),
-		advice: fmt.Sprintf("raise the timeout of the wait at %s to %v", at, max(ampleTimeout, 3*limit).Round(time.Second)),
+		cause: result.CauseTightTimeout, blame: result.BlameTest, at: c.site(c.check.wait), advice: c.raiseTimeout(), evidence: evidence,
+		why: fmt.Sprintf("what the wait is for had to come first, but it gave up after %v. It does come, within %v", c.limit(), ampleTimeout),
 	}
 }
 
-// cleanedUpBefore reports whether the failed test's clean-up may be what set a write off.
-func (c *comparison) cleanedUpBefore(w *probe.Record) bool {
-	for _, other := range c.failing.writes {
-		if other.Caller == call.ByTest && other.Start.After(c.failing.failedAt) && other.Start.Before(w.Start) {
-			return true
-		}
+// limit returns the timeout of the check, which is a wait.
+func (c *comparison) limit() time.Duration {
+	if wait := c.check.wait; wait.Limit == 0 {
+		return wait.End.Sub(wait.Start).Round(time.Millisecond)
 	}
-	return false
+	return c.check.wait.Limit
 }
 
-func (c *comparison) longestHold() (longest time.Duration) {
-	for _, span := range c.failing.holds {
-		if span.Release != nil {
-			longest = max(longest, span.Release.End.Sub(span.Start))
-		}
-	}
-	return longest
+func (c *comparison) raiseTimeout() string {
+	return fmt.Sprintf("raise the timeout of the wait at %s to %v", c.site(c.check.wait), max(ampleTimeout, 3*c.limit()).Round(time.Second))
 }

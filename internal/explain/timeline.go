@@ -48,11 +48,14 @@ func (l lack) step(by time.Time, passing string) step {
 // timeline puts a finding's steps among what any failure needs: the hold, the write that set
 // things off, and the check.
 func (c *comparison) timeline(f *finding) (steps []result.Step) {
-	shown := slices.Clone(f.shown)
+	var shown []step
 	add := func(s step) {
 		if s.record != nil && !slices.ContainsFunc(shown, func(other step) bool { return other.record == s.record }) {
 			shown = append(shown, s)
 		}
+	}
+	for _, s := range f.shown {
+		add(s)
 	}
 	if !f.complete {
 		if len(c.failing.holds) > 0 && !slices.ContainsFunc(shown, func(s step) bool { return c.wasHeld(s.record) }) {
@@ -143,6 +146,8 @@ func answer(r *probe.Record) string {
 		return "409: it sent version " + r.Lock
 	case r.Code == 0:
 		return "no response"
+	case r.Complaint != "":
+		return fmt.Sprint(r.Code, ": ", r.Complaint)
 	case !r.Succeeded():
 		return fmt.Sprint(r.Code, " ", http.StatusText(r.Code))
 	case r.Fault == probe.ByLostResponse:

@@ -18,10 +18,10 @@ func unknown(c *comparison) *finding {
 	case c.passing == nil:
 		f.why = "the test has not passed in any run, so there is nothing to compare its trace with"
 	case len(lacks) > 0:
-		f.why = fmt.Sprintf("the controller's %s was missing when the test failed, but the traces don't show why", c.request(lacks[0].expected))
+		f.why = fmt.Sprintf("the controller's %s was missing when the test failed, but no run has shown that to be the cause", c.request(lacks[0].expected))
 		f.shown = []step{lacks[0].step(c.checkedAt, "lands before the check")}
 	default:
-		f.why = "the traces of a failing and a passing run differ in no way that flakekit knows: the cause may be a clock, or state in memory"
+		f.why = "neither the traces nor an order that was enforced show it: it may be a clock, or state in memory"
 	}
 	return f
 }

@@ -1,6 +1,7 @@
 package fix
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,11 +67,11 @@ func (j Job) Findings(ctx context.Context, r *result.Report, findings []result.F
 func (x *fixer) locate(ctx context.Context, r replay.Replay) (task, error) {
 	f := r.Finding
 	t := task{results: []Result{{ID: f.ID, Site: f.Site}}}
-	if cause, _ := causeOf(f); !cause.Patchable() {
-		t.refusal = fmt.Errorf("fix has no patch for the cause %s%s", cause, strings.TrimSuffix(". By hand: "+f.Fix, ". By hand: "))
+	t.refusal = whyNoPatch(f)
+	if t.refusal != nil {
 		return t, nil
 	}
-	now, err := r.Locate(ctx, linesOf(f))
+	now, err := r.Locate(ctx, slices.Concat(linesOf(f), namingLines(f)))
 	switch {
 	case errors.Is(err, source.ErrChanged):
 		t.refusal = err
@@ -82,4 +83,20 @@ func (x *fixer) locate(ctx context.Context, r replay.Replay) (task, error) {
 		x.module, t.finding = now.Package.Module, &located{now, r}
 	}
 	return t, nil
+}
+
+// whyNoPatch returns nil for a finding that fix may have a patch for.
+func whyNoPatch(f result.Finding) error {
+	cause, _ := causeOf(f)
+	d := cmp.Or(f.Diagnosis, &result.Diagnosis{Cause: cause, Blame: result.BlameTest})
+	byHand := strings.TrimSuffix(". By hand: "+f.Fix, ". By hand: ")
+	switch {
+	case d.Patchable():
+		return nil
+	case d.Blame == result.BlameOperator:
+		return fmt.Errorf("the cause %s is the operator's, and a patch of the test would hide it%s", cause, byHand)
+	case d.Proof != "" && slices.Contains([]result.Cause{result.CauseEarlyAction, result.CauseEventOrder, result.CauseNotReady}, cause):
+		return fmt.Errorf("nothing that the test can read shows what it has to wait for%s", byHand)
+	}
+	return fmt.Errorf("fix has no patch for the cause %s%s", cause, byHand)
 }

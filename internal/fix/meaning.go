@@ -106,7 +106,7 @@ func sampleOf(run *trace.Run, test string, at place) (s sample, ran bool) {
 	for _, w := range run.Requests() {
 		own := at.has(w)
 		byTest := w.Caller == call.ByTest && !w.Detached || own && w.Caller != call.ByController
-		if w.During != test || !byTest || w.Reads() || deleted[w.Request] || !s.passed && w.Start.After(failedAt) {
+		if w.During != test || !byTest || w.Reads() || w.DryRun || deleted[w.Request] || !s.passed && w.Start.After(failedAt) {
 			continue
 		}
 		if own {

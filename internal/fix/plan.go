@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"go/ast"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,8 +63,57 @@ func linesOf(f result.Finding) []string {
 	return slices.Compact([]string{at, f.Location})
 }
 
+func waitsOf(f result.Finding) []result.Wait { return cmp.Or(f.Diagnosis, &result.Diagnosis{}).Waits }
+
+// namingLines returns those at which a finding's test names the objects that it could wait for.
+func namingLines(f result.Finding) (lines []string) {
+	for _, wait := range waitsOf(f) {
+		lines = append(lines, wait.Lines...)
+	}
+	return lines
+}
+
+// mostWaits bounds the waits that are tried for one finding, since each takes a proof.
+const mostWaits = 4
+
+// waits returns a guess for each wait that can be written at the line to change, or why there is none.
+func (p planner) waits() (all []guess, first error) {
+	name, line := gotest.SplitLocation(p.now[p.Diagnosis.At])
+	source, err := p.code.File(filepath.Join(p.module.Dir, name))
+	if err != nil {
+		return nil, fmt.Errorf("in %s, %w", name, err)
+	}
+	var later []guess
+	for _, wait := range p.Diagnosis.Waits {
+		var naming []int
+		for _, location := range wait.Lines {
+			if file, line := gotest.SplitLocation(p.now[location]); file == name {
+				naming = append(naming, line)
+			}
+		}
+		patches, err := source.Await(line, wait, naming)
+		first = cmp.Or(first, err)
+		for i, edits := range patches {
+			g := guess{{file: name, source: source, edits: edits, about: lines{line, line}, does: "waits for " + rewrite.Describe(wait)}}
+			if i == 0 {
+				all = append(all, g)
+			} else {
+				later = append(later, g)
+			}
+		}
+	}
+	if all == nil {
+		return nil, fmt.Errorf("in %s, %w. By hand: %s", name, first, p.Fix)
+	}
+	all = append(all, later...)
+	return all[:min(len(all), mostWaits)], nil
+}
+
 // guesses returns those to try in turn, or why there is none.
 func (p planner) guesses() (all []guess, first error) {
+	if len(waitsOf(p.Finding)) > 0 {
+		return p.waits()
+	}
 	for _, location := range linesOf(p.Finding) {
 		name, line := gotest.SplitLocation(p.now[location])
 		source, err := p.code.File(filepath.Join(p.module.Dir, name))
@@ -92,7 +142,7 @@ func (p planner) writes() bool {
 }
 
 func isLostWrite(cause result.Cause) bool {
-	return cause == result.CauseUnretriedWrite || cause == result.CauseBrokenRetry
+	return cause == result.CauseUnretriedWrite || cause == result.CauseBrokenRetry || cause == result.CauseExhaustedRetry
 }
 
 var errNothingThere = errors.New("has no write or check in a form that fix knows")
@@ -113,6 +163,8 @@ func (p planner) at(c candidate) (guesses []guess, err error) {
 		return []guess{{c}}, nil
 	case waits || write == nil:
 		return nil, fmt.Errorf("line %d %w", line, errNothingThere)
+	case cause == result.CauseExhaustedRetry:
+		return outlastings(c, write)
 	}
 	diagnostics := p.code.BrokenRetry(c.source.Path(), line)
 	if len(diagnostics) > 0 && !slices.ContainsFunc(diagnostics, func(d vet.Diagnostic) bool { return d.Patches == nil }) {
@@ -137,6 +189,22 @@ func (p planner) at(c candidate) (guesses []guess, err error) {
 		}
 	}
 	return append(guesses, retries...), err
+}
+
+// outlastings returns the guesses for a retry that runs out. The first ends the race, and the second only makes it
+// hard to lose.
+func outlastings(c candidate, write *ast.CallExpr) (guesses []guess, first error) {
+	add := func(does string, rewrite func(*ast.CallExpr) ([]rewrite.Edit, error)) {
+		edits, err := rewrite(write)
+		first = cmp.Or(first, err)
+		if err == nil {
+			c.does, c.edits = does, edits
+			guesses = append(guesses, guess{c})
+		}
+	}
+	add("sends a merge patch, which can't conflict", c.source.MergePatch)
+	add("gives the retry five seconds", c.source.Persist)
+	return guesses, first
 }
 
 func (p planner) styles() []rewrite.Style {

@@ -193,6 +193,7 @@ func (c *chain) chase(yield func(*search) bool) {
 		}
 		p.yield = yield
 		p.chase()
+		p.explain()
 		p.findFollowers(c.pursuits[i+1:])
 		if p.stopped {
 			return

@@ -83,7 +83,7 @@ func (p *pursuit) finding() (result.Finding, error) {
 	s, c := p.where, *p.found
 	f, err := s.finding(c)
 	if c.Write == "" {
-		if err == nil && f.Site == f.Location {
+		if err == nil && f.Site == f.Location && f.Callers == nil {
 			f.Callers, err = s.callersOfHelper(c.Proof[0])
 		}
 		return f, err
@@ -163,7 +163,7 @@ func (p *pursuit) sightings() (all []sighting) {
 		}
 		for number := range s.history.Trials {
 			for _, a := range s.history.AnswersIn(number) {
-				if a.Failure != nil && !a.Cut && (a.Trial.Sequence() == nil || s.isTarget(a)) && s.history.Counts(a) {
+				if a.Failure != nil && !a.Cut && !a.Explains() && (a.Trial.Sequence() == nil || s.isTarget(a)) && s.history.Counts(a) {
 					all = append(all, sighting{s, a})
 				}
 			}

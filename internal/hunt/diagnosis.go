@@ -6,42 +6,78 @@ import (
 
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/explain"
+	"github.com/flakekit/flakekit/internal/faults/delay"
 	"github.com/flakekit/flakekit/internal/faults/fault"
+	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/gotest"
 	"github.com/flakekit/flakekit/internal/run/instrument"
 	"github.com/flakekit/flakekit/internal/trace"
 	"github.com/flakekit/flakekit/internal/trial"
 )
 
-// A diagnosis compares up to failingRead failing runs, each with up to passingRead passing runs.
-const failingRead, passingRead = 3, 3
+// subject is what tells one finding's inquiry from another's.
+type subject struct {
+	experiment.Mark
+	fault, write string
+}
 
-// explain compares a confirmed case's proof with runs in which its test passed.
-func (s *search) explain(c fault.Case) (explain.Result, error) {
-	passing := []*trace.Run{nil}
-	for i, a := range s.passes(c) {
-		run, err := s.traceOf(a)
-		if err != nil {
-			return explain.Result{}, err
-		}
-		passing = append(passing[:i], run)
+// inquire asks what it takes to explain a hunt's findings. A failure that comes by itself waits until the faults are
+// done with its test, since one of them may yet take it.
+func (s *search) inquire(r *fault.Review) error {
+	busy := func(c fault.Case) bool {
+		return slices.ContainsFunc(r.Questions, func(q experiment.Question) bool { return q.Test == c.Seen.Test })
 	}
-	var results []explain.Result
-	for _, a := range c.Proof[:min(len(c.Proof), failingRead)] {
-		run, err := s.traceOf(a)
+	for _, c := range slices.Concat(r.Cases, slices.DeleteFunc(s.naturalCases(), busy)) {
+		if c.Verdict != experiment.Confirmed || s.config.accepted.Has(s.keyOf(c)) {
+			continue
+		}
+		_, questions, err := s.inquiryOf(c).Review()
 		if err != nil {
-			return explain.Result{}, err
+			return err
 		}
-		in := explain.Input{Failure: *a.Failure, Failing: run, Earlier: earlier(a, c.Intervention), Polluter: s.polluter(c, run), Code: s.code}
-		in.Failure.Test.Name = a.Test
-		for _, in.Passing = range passing {
-			results = append(results, explain.Of(in))
-			if s.config.compared != nil {
-				s.config.compared(in)
-			}
-		}
+		r.Ask(questions...)
 	}
-	return explain.Agreed(results), nil
+	return nil
+}
+
+// explain makes the runs that it takes to explain the failure that a chase has reproduced.
+func (p *pursuit) explain() {
+	if p.found == nil {
+		return
+	}
+	s, noted := p.where, false
+	p.ask(s, func(r *fault.Review) {
+		// An error comes again when the finding is made.
+		_, r.Questions, _ = s.inquiryOf(*p.found).Review()
+		if len(r.Questions) > 0 && !noted {
+			noted = true
+			p.note(s, "other orders, to find the cause")
+		}
+	})
+}
+
+// inquiryOf returns a confirmed case's. It goes by the runs that the case had when it was first asked for.
+func (s *search) inquiryOf(c fault.Case) *explain.Inquiry {
+	key := subject{c.Seen.Mark(), c.Intervention.Fault, c.Write}
+	if q := s.inquiries[key]; q != nil && q.Fault.Repeats(c.Intervention) && (len(q.Passing) > 0 || len(s.passes(c)) == 0) {
+		return q
+	}
+	s.inquiries[key] = &explain.Inquiry{
+		History: &s.history, TraceOf: s.traceOf, Code: s.code, Compared: s.config.compared,
+		Fault: c.Intervention, Failing: c.Proof, Passing: s.passes(c), Polluter: s.polluter(c), Amplifiers: s.amplifiers(c),
+	}
+	return s.inquiries[key]
+}
+
+// amplifiers returns the delays that may make a case's failure come every time. That takes a test which can pass, and a
+// failure that needs nothing but a rival to be first.
+func (s *search) amplifiers(c fault.Case) []experiment.Question {
+	if c.Intervention.Fault != result.NoFault && c.Write == "" || len(s.passes(c)) == 0 || c.Seen.Frame {
+		return nil
+	}
+	known := s.known()
+	known.MaxDelay = min(max(known.MaxDelay, DefaultDelay), ChaseDelay)
+	return delay.Search{Suite: known, Schedules: slices.Concat(lateFirst, pauses, lateSecond)}.Amplifiers(c.Seen)
 }
 
 // passes returns answers in which a case's test passed: with no fault, if it ever has.
@@ -54,28 +90,19 @@ func (s *search) passes(c fault.Case) []experiment.Answer {
 	} {
 		answers = slices.DeleteFunc(answers, failed)
 		if len(answers) > 0 {
-			return answers[:min(len(answers), passingRead)]
+			return answers
 		}
 	}
 	return nil
 }
 
-// earlier returns the tests before an answer's that a question disturbs.
-func earlier(a experiment.Answer, q experiment.Question) (tests []string) {
-	for _, o := range a.Trial.Outcomes[:a.Place] {
-		if !o.Frame && q.Orders[o.Test].Disturbs() {
-			tests = append(tests, o.Test)
-		}
-	}
-	return tests
-}
-
-func (s *search) polluter(c fault.Case, run *trace.Run) gotest.Test {
+func (s *search) polluter(c fault.Case) gotest.Test {
 	if c.Polluter == "" {
 		return gotest.Test{}
 	}
-	if i := slices.IndexFunc(run.Events, func(e gotest.Event) bool { return e.Test.Name == c.Polluter && e.IsSpec() }); i >= 0 {
-		return run.Events[i].Test
+	events := c.Proof[0].Trial.Events
+	if i := slices.IndexFunc(events, func(e gotest.Event) bool { return e.Test.Name == c.Polluter && e.IsSpec() }); i >= 0 {
+		return events[i].Test
 	}
 	return gotest.Test{Name: c.Polluter, Declared: s.code.Declaration(s.pkg.Dir, c.Polluter)}
 }

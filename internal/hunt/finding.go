@@ -14,7 +14,7 @@ import (
 
 // finding describes a confirmed case. It has no ID yet.
 func (s *search) finding(c fault.Case) (result.Finding, error) {
-	explained, err := s.explain(c)
+	explained, _, err := s.inquiryOf(c).Review()
 	if err != nil {
 		return result.Finding{}, err
 	}
@@ -26,7 +26,14 @@ func (s *search) finding(c fault.Case) (result.Finding, error) {
 		Diagnosis: &diagnosis, Fix: explained.Advice, Timeline: explained.Timeline, NewServers: s.onNewServers(c),
 	}}
 	// The line to change is there so that flakekit fix can tell whether it has been edited.
-	d.Recipe.Asserts = source.ChecksumsOf(s.code, d.Recipe.Location, diagnosis.At)
+	lines := []string{d.Recipe.Location, diagnosis.At}
+	for _, wait := range diagnosis.Waits {
+		lines = append(lines, wait.Lines...)
+	}
+	d.Recipe.Asserts = source.ChecksumsOf(s.code, lines...)
+	if caller := best.Failure.Caller; caller != "" && c.Write == "" {
+		d.Callers = []string{caller}
+	}
 	if err := faults.Named(d.Fault).Describe(s.known(), c, d); err != nil {
 		return d.Finding, err
 	}

@@ -165,6 +165,7 @@ func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
 		p.measure(s)
 		return
 	}
+	p.tryFurther(s)
 	p.tryEarlierTests(s)
 	p.tryNewServers(s)
 	// The whole package may take long, so it comes last.

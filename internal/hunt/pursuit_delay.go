@@ -71,6 +71,28 @@ func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, ear
 	p.followLeads(s, stall)
 }
 
+// tryFurther tries the further screens of the target's tests, a few at a time, until one brings the failure back.
+func (p *pursuit) tryFurther(s *search) {
+	const atATime = 3
+	stall := p.stalls()[0]
+	for !p.over() {
+		var left []experiment.Question
+		for _, test := range s.candidates() {
+			left = append(left, delay.Search{Suite: s.chased(stall)}.Further(test, watchlag.Backward)...)
+		}
+		if len(left) == 0 {
+			return
+		}
+		p.note(s, "each watched kind last")
+		p.ask(s, func(r *fault.Review) {
+			for _, q := range left[:min(len(left), atATime)] {
+				s.askedUpTo(q, 1)(r)
+			}
+		})
+		p.followLeads(s, stall)
+	}
+}
+
 // spareFailed is for a target that, from trial number since on, has failed only after an earlier test's
 // failure, and so doesn't count. It runs the same schedule again, on just the target and the tests between the
 // two.

@@ -11,6 +11,7 @@ import (
 	"github.com/flakekit/flakekit/internal/code/aim"
 	"github.com/flakekit/flakekit/internal/code/source"
 	"github.com/flakekit/flakekit/internal/experiment"
+	"github.com/flakekit/flakekit/internal/explain"
 	"github.com/flakekit/flakekit/internal/faults"
 	"github.com/flakekit/flakekit/internal/faults/fault"
 	"github.com/flakekit/flakekit/internal/probe"
@@ -83,6 +84,7 @@ type search struct {
 	dir    string
 	// controlRuns caches the first controls' traces, since most findings are compared with them.
 	controlRuns map[*experiment.Trial]*trace.Run
+	inquiries   map[subject]*explain.Inquiry
 }
 
 func newSearch(c Config, pkg *gotest.Package) *search {
@@ -90,7 +92,7 @@ func newSearch(c Config, pkg *gotest.Package) *search {
 		share: share{shard: c.Shard, shards: c.Shards}, hurry: c.Since != "",
 		code: source.New(pkg.Module), pkg: pkg, config: c, long: cmp.Or(c.long, longSuite),
 		running: map[int]*experiment.Trial{}, usualWaits: map[string]time.Duration{}, ends: map[string]int{}, announced: map[string]fault.Case{},
-		controlRuns: map[*experiment.Trial]*trace.Run{},
+		controlRuns: map[*experiment.Trial]*trace.Run{}, inquiries: map[subject]*explain.Inquiry{},
 	}
 	s.strategy = s.hunt
 	return s
@@ -100,7 +102,7 @@ func newSearch(c Config, pkg *gotest.Package) *search {
 func (s *search) known() fault.Suite {
 	return fault.Suite{
 		Code: s.code, History: &s.history, Controls: s.controls,
-		Faults: faults.Chosen(s.config.Faults), MaxDelay: s.config.MaxDelay, Strict: s.config.Strict, ChanceIsSpent: s.isChanceSpent(),
+		Faults: faults.Chosen(s.config.Faults), MaxDelay: s.config.MaxDelay, Strict: s.config.Strict, ChanceIsSpent: s.isChanceSpent(), HasTimeToSpare: !s.hurry,
 		PassesOver: s.passesOver, Accepted: s.isAccepted,
 		SeeksWrite: s.ownsWrite, IgnoredWrite: s.whyIgnored, HasBrokenRetry: s.hasBrokenRetry, TraceOf: s.traceOf,
 	}
@@ -177,6 +179,12 @@ func (s *search) reconsider() error {
 	s.review, s.waiting = fault.Review{}, false
 	s.strategy(&s.review)
 	s.askNewServers(&s.review)
+	// A chase explains in a step of its own, and a simulated hunt has no traces.
+	if s.target == nil && s.dir != "" {
+		if err := s.inquire(&s.review); err != nil {
+			return err
+		}
+	}
 	// A run in another order moves all tests, but those that --since didn't choose get no other fault.
 	s.review.Reaches = slices.DeleteFunc(s.review.Reaches, func(reach fault.Reach) bool { return !s.isChosen(reach.Test) })
 	if len(s.review.Sites) > maxPaths {

@@ -84,6 +84,7 @@ func (h *hunter) Next(mayStart func(*launch.Suite) bool) *launch.Run {
 		}
 		if h.budget.pressing() && !s.hurry {
 			s.hurry, s.waiting = true, false
+			s.review.Questions = slices.DeleteFunc(s.review.Questions, func(q experiment.Question) bool { return q.Optional })
 		}
 		t := s.next(campaign.Args)
 		if t == nil {

@@ -34,6 +34,7 @@ type group struct {
 	warm        int // of those
 	examples    []result.Example
 	unrecovered []string
+	callers     []string
 	leaders     []*group // came before it in every run so far
 }
 
@@ -75,6 +76,9 @@ func (gs *groups) add(a *Attempt) {
 		}
 		if f.Test.Name != "" && len(g.tests) < maxGroupTests && !slices.Contains(g.tests, f.Test) {
 			g.tests = append(g.tests, f.Test)
+		}
+		if f.Caller != "" && len(g.callers) < maxExamples && !slices.Contains(g.callers, f.Caller) {
+			g.callers = append(g.callers, f.Caller)
 		}
 		for _, u := range a.Unrecovered {
 			if u.Test == f.Test && len(g.unrecovered) < maxExamples && !slices.Contains(g.unrecovered, u.Site) {
@@ -124,7 +128,7 @@ func (gs *groups) report(t *tally, names []map[gotest.Test]string) []result.Grou
 		r := result.Group{
 			ID: "g" + strconv.Itoa(len(rows)+1), Package: t.Targets[target], Kind: result.Kind(g.key.kind), Location: g.key.location,
 			Message: g.message, Cause: g.key.cause, Tests: []string{}, Failures: g.failures, Runs: t.targets[target].runs,
-			Follows: follows, Unrecovered: g.unrecovered, Examples: g.examples, Rerun: t.rerun(target, g.examples[0].Seed),
+			Callers: g.callers, Follows: follows, Unrecovered: g.unrecovered, Examples: g.examples, Rerun: t.rerun(target, g.examples[0].Seed),
 		}
 		r.WarmFailures, r.WarmRuns = g.warm, t.targets[target].warm
 		for _, test := range g.tests {

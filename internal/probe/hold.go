@@ -42,6 +42,8 @@ type Schedule struct {
 	Reversed bool `json:"reversed,omitempty"`
 	// Lingers keeps the last thing that is held for its whole stall, once in each test.
 	Lingers bool `json:"lingers,omitempty"`
+	// Stills keeps a waiting test from polling while things linger, so that a controller's timer fires before the test acts.
+	Stills bool `json:"stills,omitempty"`
 }
 
 // Hold is a schedule as one test gets it. The zero Hold holds nothing.

@@ -23,6 +23,7 @@ func (p *Probe) Starting(part string, cancel <-chan struct{}) (started func()) {
 	if strings.HasPrefix(part, ControllerPart) {
 		r.Holdable = AtControllerStart
 	}
+	s.progress.starting[part]++
 	released := s.tryHold(now, r)
 	s.sitOut(now, released, cancel)
 	if released != nil {
@@ -31,6 +32,7 @@ func (p *Probe) Starting(part string, cancel <-chan struct{}) (started func()) {
 	return sync.OnceFunc(func() {
 		r.End = s.lock()
 		defer s.mu.Unlock()
+		s.progress.starting[part]--
 		if released != nil {
 			s.traffic.inFlight--
 			s.traffic.moved = r.End
@@ -125,6 +127,9 @@ func (p *Probe) ReadCache(group, kind, namespace, name, version string) {
 	}
 	p.mu.Unlock()
 	if !repeated {
+		ended := p.scheduler.beginMove(r)
+		r.Start = now
 		p.Write(r)
+		ended()
 	}
 }

@@ -25,6 +25,7 @@ func (s *scheduler) pause(r *Record, cancel <-chan struct{}) {
 	stall := s.order.Stall
 	held := s.begin(began, r)
 	s.traffic.stepped = began
+	s.paused, s.yielding = true, true
 	s.mu.Unlock()
 
 	for last, over := began, false; !over; {
@@ -42,6 +43,7 @@ func (s *scheduler) pause(r *Record, cancel <-chan struct{}) {
 			held.Stall = min(max(s.traffic.changed.Sub(began), quiet), stall)
 			held.Overtaken = &now
 			s.end(now, held)
+			s.paused = false
 		}
 		s.mu.Unlock()
 	}

@@ -34,8 +34,9 @@ type Plan struct {
 
 // Order says what is done while one test runs. The zero Order does nothing.
 type Order struct {
-	Hold `json:"hold,omitzero"`
-	Act  Act `json:"act,omitzero"`
+	Hold    `json:"hold,omitzero"`
+	Act     Act         `json:"act,omitzero"`
+	Enforce Enforcement `json:"enforce,omitzero"`
 	// Patient sits out every wait that Plan.SatOut doesn't have, however hopeless it looks.
 	Patient bool `json:"patient,omitempty"`
 }

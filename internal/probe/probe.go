@@ -110,6 +110,7 @@ func (p *Probe) Attribute(r *Record, stack *call.Stack) {
 // Admit is called before a request is sent, and returns when it may be. retrying says that client-go's retry sends it.
 // Call done once the record has the answer: that traces it, and returns when the sender may go on.
 func (p *Probe) Admit(r *Record, retrying bool, cancel <-chan struct{}) (done func()) {
+	ended := p.scheduler.beginMove(r)
 	poll := p.scheduler.admit(r, retrying, cancel)
 	traced := func() {}
 	if !r.Reads() && !p.aside() {
@@ -122,6 +123,7 @@ func (p *Probe) Admit(r *Record, retrying bool, cancel <-chan struct{}) (done fu
 		if r.Holdable == AtTestWrite {
 			p.scheduler.afterWrite(r, cancel)
 		}
+		ended()
 	}
 }
 

@@ -16,6 +16,8 @@ const (
 	Released = "release"
 	// Waited is a wait of the test's, from its start to its end.
 	Waited = "wait"
+	// Stopped is a wait that an Enforcement has put into the test. It RanOut if what it was for didn't come.
+	Stopped = "stop"
 	// Failed is the moment at which a test first failed.
 	Failed = "failure"
 	// Cached is a get or a list that a controller-runtime cache answered. It has a Kind and no Resource.
@@ -69,6 +71,17 @@ type Leaf struct {
 	Gone bool `json:"gone,omitempty"`
 }
 
+// Mark is something that an object has since a write, and that a test could wait for. It is a finalizer, with its name
+// for the Value; a condition, with its status; or any other field that is no longer empty, with no Value.
+type Mark struct {
+	// Field is as in Record.Changed.
+	Field string `json:"field"`
+	Value string `json:"value,omitempty"`
+}
+
+// FinalizersField is the Field of a finalizer's Mark.
+const FinalizersField = "metadata.finalizers"
+
 // Item is an object in a list.
 type Item struct {
 	Namespace string `json:"namespace,omitempty"`
@@ -76,7 +89,7 @@ type Item struct {
 	Version   string `json:"version"`
 }
 
-// Record is one line of a trace. It never holds a body or a credential.
+// Record is one line of a trace. It never holds an object's data or a credential.
 type Record struct {
 	// Package is set in the first record alone, which says that the hook is used.
 	Package string `json:"package,omitempty"`
@@ -100,11 +113,13 @@ type Record struct {
 	// Looped is set for a test's request inside a wait or client-go's retry.
 	Looped bool `json:"looped,omitempty"`
 
-	Lock    string `json:"lock,omitempty"` // the resourceVersion that a write insists on
-	Code    int    `json:"code,omitempty"` // 0 if there was no response
-	Kind    string `json:"kind,omitempty"`
-	UID     string `json:"uid,omitempty"`
-	Version string `json:"version,omitempty"`
+	Lock string `json:"lock,omitempty"` // the resourceVersion that a write insists on
+	Code int    `json:"code,omitempty"` // 0 if there was no response
+	// Complaint is the server's message for a test's write that it has refused as invalid, forbidden or for an error of its own.
+	Complaint string `json:"complaint,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	UID       string `json:"uid,omitempty"`
+	Version   string `json:"version,omitempty"`
 	// Listed holds the first UIDs in the answer to a test's list: its objects', and their owners'.
 	Listed []string `json:"listed,omitempty"`
 	// Items are the newest objects in the answer to a test's list, without those that are ByServer.
@@ -116,6 +131,10 @@ type Record struct {
 	Leaves []Leaf `json:"leaves,omitempty"`
 	// Changed names the first fields that a write changed, such as "status.phase".
 	Changed []string `json:"changed,omitempty"`
+	// Marks are those that the object lacked before the write.
+	Marks []Mark `json:"marks,omitempty"`
+	// DryRun says that a write has only asked what the server would answer.
+	DryRun bool `json:"dryRun,omitempty"`
 	// Gone is set for the event of a deletion.
 	Gone bool `json:"gone,omitempty"`
 

@@ -51,6 +51,9 @@ type scheduler struct {
 	suspended int  // the calls of Suspend that haven't been resumed
 	pauses    map[Scope]int
 	barrier   *Barrier // nil unless one stands
+	progress  progress
+	// paused says that the test is in a pause, and yielding that it has been due for one.
+	paused, yielding bool
 
 	ticked time.Time
 	clock  time.Duration
@@ -101,7 +104,8 @@ func newScheduler(plan Plan, now func() time.Time, running func() string, write 
 	return &scheduler{
 		longestUsual: longest, orders: plan.Orders, usualWaits: plan.UsualWaits, satOut: plan.SatOut, now: now, running: running, write: write, order: plan.Orders[""],
 		pauses: map[Scope]int{}, seen: map[Scope]bool{}, lingered: map[turn]bool{},
-		traffic: traffic{watched: map[Scope]int{}, watchers: map[string]int{}, echoed: map[string]time.Time{}, awaited: map[string]time.Time{}, testWrote: map[string]bool{}},
+		progress: progress{moves: Moves{}, starting: map[string]int{}},
+		traffic:  traffic{watched: map[Scope]int{}, watchers: map[string]int{}, echoed: map[string]time.Time{}, awaited: map[string]time.Time{}, testWrote: map[string]bool{}},
 	}
 }
 
@@ -115,7 +119,7 @@ func (s *scheduler) run() {
 func (s *scheduler) lock() time.Time {
 	s.mu.Lock()
 	now := s.now()
-	if len(s.held) > 0 {
+	if len(s.held) > 0 && !s.paused {
 		s.charge(now, now.Sub(s.ticked))
 	}
 	if s.barrier != nil {
@@ -168,7 +172,11 @@ func (s *scheduler) follow(now time.Time) {
 	}
 	s.test = test
 	s.order = next
-	s.failed, s.past = false, false
+	s.failed, s.past, s.yielding = false, false, false
+	s.progress.moves = Moves{}
+	if !next.Inherits {
+		s.progress.landed = nil
+	}
 	s.pauses = map[Scope]int{}
 	s.seen = map[Scope]bool{}
 	s.lingered = map[turn]bool{}
@@ -222,10 +230,11 @@ func (s *scheduler) allowance() time.Duration {
 
 // wants reports whether the order applies to r, and with which rank.
 func (s *scheduler) wants(r *Record) (rank uint32, wanted bool) {
-	if !s.order.At.Covers(r.Holdable) || s.failed || s.suspended > 0 || !s.past && s.order.Detour.spares(r) {
+	hold := s.holding(r)
+	if !hold.At.Covers(r.Holdable) || s.failed || s.suspended > 0 || !s.past && hold.Detour.spares(r) {
 		return 0, false
 	}
-	return s.order.Rank(r.Scope())
+	return hold.Rank(r.Scope())
 }
 
 // passDetour takes each request and wait of the test's.

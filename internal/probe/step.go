@@ -64,6 +64,7 @@ func (s *scheduler) step(now time.Time) {
 		w.upToDate = false
 	}
 	switch {
+	case s.order.Stills && len(s.held) > 0 && s.linger(w):
 	case w.upToDate && s.linger(w):
 	case w.upToDate:
 		s.clock += calm - quiet

@@ -73,6 +73,10 @@ func (s *scheduler) admit(r *Record, retrying bool, cancel <-chan struct{}) (pol
 	if r.Caller == call.ByTest && !r.Detached {
 		poll = s.noteTestRequest(now, r, retrying)
 	}
+	// A write's event can come before its answer, and so before the pause.
+	if _, pauses := s.wants(r); pauses && r.Holdable == AtTestWrite {
+		s.yielding = true
+	}
 	var released <-chan struct{}
 	if r.Holdable == AtWrite {
 		released = s.tryHold(now, r)
@@ -149,7 +153,10 @@ func (s *scheduler) done(r *Record, poll bool) {
 	if !r.Reads() || r.Caller == call.ByTest && !poll && len(s.waits) == 0 {
 		s.clock += requestCost
 	}
-	wrote := !r.Reads() && r.Succeeded()
+	wrote := !r.Reads() && r.Succeeded() && !r.DryRun
+	if wrote && r.Caller != call.ByTest && s.order.At != "" {
+		s.progress.landed = append(s.progress.landed, r)
+	}
 	if poll && !wrote && s.stretch.polled.IsZero() {
 		s.stretch.polled, t.stepped = now, now
 	}

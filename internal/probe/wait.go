@@ -55,15 +55,27 @@ type wait struct {
 	// credit is the part of givenBack that the deadline hasn't been moved by yet.
 	givenBack, credit time.Duration
 	cut, ended        chan struct{}
+	// endMove is from beginMove.
+	endMove func()
 }
 
 func (s *scheduler) beginWait(sort string, limit time.Duration, r Record) *wait {
 	s.awaitBarrier(false)
+	r.What = Waited
+	endMove := s.beginMove(&r)
 	now := s.lock()
 	defer s.mu.Unlock()
 	s.passDetour(&r)
-	r.What, r.Start = Waited, now
-	r.Limit, r.Lasting = max(limit, 0), sort == lasting
+	w := s.pushWait(now, sort, limit, r)
+	w.endMove = endMove
+	if more := s.order.Enforce.Extension; more.Path == r.Path() && sort == movable {
+		w.givenBack, w.credit = more.By, more.By
+	}
+	return w
+}
+
+func (s *scheduler) pushWait(now time.Time, sort string, limit time.Duration, r Record) *wait {
+	r.Start, r.Limit, r.Lasting = now, max(limit, 0), sort == lasting
 	steered := len(s.orders) > 0 || slices.Contains(s.satOut[r.During], r.Path())
 	w := &wait{s: s, record: r, sort: sort, limit: limit, steered: steered, cut: make(chan struct{}), ended: make(chan struct{})}
 	if len(s.waits) == 0 {
@@ -71,6 +83,15 @@ func (s *scheduler) beginWait(sort string, limit time.Duration, r Record) *wait 
 	}
 	s.waits = append(s.waits, w)
 	return w
+}
+
+func (s *scheduler) popWait(now time.Time, w *wait) {
+	close(w.ended)
+	s.waits = slices.DeleteFunc(s.waits, func(other *wait) bool { return other == w })
+	if len(s.waits) == 0 {
+		s.goOn(now)
+	}
+	w.record.End = now
 }
 
 // stepped returns the wait that the test is in, if holds are released for it one by one, or else nil. A wait
@@ -102,7 +123,7 @@ func (s *scheduler) cutHopeless(now time.Time) {
 		return
 	}
 	w := s.waits[len(s.waits)-1]
-	if !w.steered || w.sort == lasting || w.record.Cut || !w.asleep() {
+	if !w.steered || w.sort == lasting || w.record.Cut || w.record.What == Stopped || !w.asleep() {
 		return
 	}
 	path := w.record.Path()
@@ -150,18 +171,31 @@ func (w *wait) Sleep(due <-chan time.Time) <-chan time.Time {
 	}
 	w.s.mu.Unlock()
 	go func() {
-		select {
-		case <-due:
-		case <-woken:
-		case <-w.ended:
-			return
+		for due := due; ; due = time.After(schedulerTick) {
+			select {
+			case <-due:
+			case <-woken:
+			case <-w.ended:
+				return
+			}
+			now := w.s.lock()
+			stilled := w.asleep() && w.s.stills(w)
+			if !stilled {
+				w.sleeping = nil
+			}
+			w.s.mu.Unlock()
+			if !stilled {
+				poll <- now
+				return
+			}
 		}
-		now := w.s.lock()
-		w.sleeping = nil
-		w.s.mu.Unlock()
-		poll <- now
 	}()
 	return poll
+}
+
+// stills reports whether a wait is to poll only when it is woken for a step.
+func (s *scheduler) stills(w *wait) bool {
+	return s.order.Stills && w.sort == movable && w == s.stepped() && (len(s.held) > 0 || w.owedPoll)
 }
 
 func (w *wait) Deadline(due <-chan time.Time) <-chan time.Time {
@@ -229,15 +263,11 @@ func (w *wait) Again() bool {
 
 func (w *wait) End() {
 	s := w.s
+	defer w.endMove()
 	defer s.awaitBarrier(false)
 	now := s.lock()
 	defer s.mu.Unlock()
-	close(w.ended)
-	s.waits = slices.DeleteFunc(s.waits, func(other *wait) bool { return other == w })
-	if len(s.waits) == 0 {
-		s.goOn(now)
-	}
-	w.record.End = now
+	s.popWait(now, w)
 	w.record.RanOut = w.sort != lasting && w.limit > 0 && now.Sub(w.record.Start)-w.givenBack >= w.limit-schedulerTick
 	if !w.steered && w.repeatable() { // Not every hook calls Again for a wait that isn't steered.
 		w.record.Holdable = AtPoll

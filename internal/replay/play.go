@@ -44,7 +44,7 @@ func (p *player) replay(ctx context.Context, pkg *gotest.Package) (fault.Reading
 	if err != nil || script.Settled != nil {
 		return *cmp.Or(script.Settled, &fault.Reading{}), err
 	}
-	needed := experiment.Count{Failures: p.Finding.Failures, Runs: p.Finding.Trials}.PassesToRuleOut()
+	needed := cmp.Or(p.recipe.Count, experiment.Count{Failures: p.Finding.Failures, Runs: p.Finding.Trials}).PassesToRuleOut()
 	runs, doubt, again := min(needed, mostRuns), "", ""
 	for try := range runs {
 		fmt.Fprint(p.Log, again)

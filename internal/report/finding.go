@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"strings"
 	"text/tabwriter"
 
@@ -24,6 +23,7 @@ func details(r *result.Report, f result.Finding) (lines [][2]string) {
 	switch d := f.Diagnosis; {
 	case d != nil:
 		add("cause", string(d.Cause)+": "+d.Why)
+		add("proof", proofOf(*d))
 		if d.Blame != result.BlameUnknown {
 			add("change", "the "+string(d.Blame)+", at "+d.At)
 		}
@@ -52,6 +52,8 @@ func details(r *result.Report, f result.Finding) (lines [][2]string) {
 		fails += ", at " + f.Location
 	}
 	add("fails", fails)
+	add("error", errorOf(f))
+	add("always", f.Amplified)
 	if f.Timing != nil {
 		add("passes", f.Timing.Cure)
 	}
@@ -60,25 +62,43 @@ func details(r *result.Report, f result.Finding) (lines [][2]string) {
 		result.NewServersUntried: "it failed on warm servers, and wasn't seen on new ones: check it with replay --fresh-servers",
 	}[f.NewServers])
 	add("fix", f.Fix)
-	if f.Diagnosis != nil && f.Diagnosis.Cause.Patchable() {
+	if f.Diagnosis != nil && f.Diagnosis.Patchable() {
 		add("patch", shell.Command("flakekit", "fix", r.Dir, f.ID))
 	}
 	add("replay", replayCommand(r, f))
-	add("more", causeLink(f))
+	add("more", causeCommand(f))
 	if r.Hunt != nil && r.Hunt.Baseline != "" {
 		add("key", f.Key)
 	}
 	return lines
 }
 
-// causesPage has a section for each cause, headed by its name.
-const causesPage = "https://github.com/flakekit/flakekit/blob/main/docs/causes.md"
+func proofOf(d result.Diagnosis) string {
+	return map[result.Proof]string{
+		result.ProofIntervention: d.Evidence, result.ProofPatch: "a patch for it was shown to hold", result.ProofTrace: "the trace shows it",
+	}[d.Proof]
+}
 
-func causeLink(f result.Finding) string {
+// longestError keeps a matcher's dump of an object out of a finding. The log has all of it.
+const longestError = 300
+
+// errorOf quotes the failure: the server's own words if it refused a write, and otherwise the start of the message.
+func errorOf(f result.Finding) string {
+	if f.Diagnosis != nil && f.Diagnosis.Error != "" {
+		return f.Diagnosis.Error
+	}
+	words := []rune(strings.Join(strings.Fields(f.Message), " "))
+	if len(words) > longestError {
+		return string(words[:longestError]) + "…"
+	}
+	return string(words)
+}
+
+func causeCommand(f result.Finding) string {
 	if f.Diagnosis == nil {
 		return ""
 	}
-	return causesPage + "#" + url.PathEscape(string(f.Diagnosis.Cause))
+	return shell.Command("flakekit", "explain", string(f.Diagnosis.Cause))
 }
 
 // counts says how often a finding's test failed with its fault, and without.

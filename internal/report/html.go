@@ -27,7 +27,7 @@ var page = template.Must(template.New("report").Funcs(template.FuncMap{
 	"status": status, "how": how, "groupTitle": groupTitle, "groupRate": groupRate, "example": example, "unrecovered": unrecovered,
 	"huntCoverage": huntCoverage, "unconfirmedText": unconfirmedText, "unconfirmedLabel": unconfirmedLabel,
 	"details": details, "chaseDetails": chaseDetails, "gateDetails": gateDetails, "findingLabel": findingLabel, "huntHeadline": huntHeadline, "huntEffort": huntEffort,
-	"spans": spans, "nextLine": nextLine, "causeLink": causeLink, "verdictWords": verdictWords,
+	"spans": spans, "nextLine": nextLine, "verdictWords": verdictWords,
 	"class":   func(status string) string { return strings.Fields(status)[0] },
 	"percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
 	"width":   func(i result.Interval) float64 { return i.High - i.Low },

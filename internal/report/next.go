@@ -10,7 +10,7 @@ import (
 
 // nextStep is the command that most users want after a report, with what it does. Both may be empty.
 func nextStep(r *result.Report) (command, purpose string) {
-	isPatchable := func(f result.Finding) bool { return f.Diagnosis != nil && f.Diagnosis.Cause.Patchable() }
+	isPatchable := func(f result.Finding) bool { return f.Diagnosis != nil && f.Diagnosis.Patchable() }
 	switch {
 	case slices.ContainsFunc(r.Findings, isPatchable):
 		return shell.Command("flakekit", "fix", r.Dir), "patch the tests, and prove each patch"

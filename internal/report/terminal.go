@@ -132,6 +132,7 @@ func (t Terminal) group(r *result.Report, g result.Group) {
 	}
 	fmt.Fprintf(t.W, "%s%-3s %s  %v\n", indent, oneLine(g.ID), title, groupRate(g))
 	indent += "    "
+	t.field(indent, "from", strings.Join(g.Callers, ", "))
 	t.field(indent, "cause", g.Cause)
 	t.field(indent, "suspect", unrecovered(g))
 	for _, test := range first(g.Tests, 3) {

@@ -1,5 +1,7 @@
 package result
 
+import "slices"
+
 // Diagnosis says why a finding's test fails.
 type Diagnosis struct {
 	Cause Cause `json:"cause"`
@@ -8,7 +10,54 @@ type Diagnosis struct {
 	At string `json:"at"`
 	// Why says in a sentence what happened.
 	Why string `json:"why"`
+	// Proof says how the cause is known. It is empty for an unknown cause, and in the reports of the first two releases.
+	Proof Proof `json:"proof,omitempty"`
+	// Evidence gives the runs of an intervention in words.
+	Evidence string `json:"evidence,omitempty"`
+	// Error is the server's message, if the test has failed on a write that was refused for more than a conflict.
+	Error string `json:"error,omitempty"`
+	// Waits are what the test could wait for at the line to change, the best first.
+	Waits []Wait `json:"waits,omitempty"`
 }
+
+// Proof is a way in which a cause is known.
+type Proof string
+
+// The proofs.
+const (
+	ProofIntervention Proof = "intervention" // the failure went away when the order that it names was enforced
+	ProofPatch        Proof = "patch"        // a patch was shown to hold
+	ProofTrace        Proof = "trace"        // the trace itself shows it, as for a 409
+)
+
+// Wait is something that a test can see, and that shows that it may go on.
+type Wait struct {
+	For Sign `json:"for"`
+	// After says that the wait comes after the line to change, and not before it.
+	After bool `json:"after,omitempty"`
+	// Kind is that of the object to look at. Lines are those at which the test names that object, the nearest first.
+	Kind  string   `json:"kind,omitempty"`
+	Lines []string `json:"lines,omitempty"`
+	// Field is such as "status.phase", or a condition's type. Value is a finalizer, or a condition's status.
+	Field string `json:"field,omitempty"`
+	Value string `json:"value,omitempty"`
+}
+
+// Sign is a sort of thing to wait for.
+type Sign string
+
+// The signs.
+const (
+	SignExists    Sign = "exists"
+	SignGone      Sign = "gone"
+	SignFinalizer Sign = "finalizer"
+	SignCondition Sign = "condition"
+	SignField     Sign = "field"    // it is no longer empty
+	SignCached    Sign = "cached"   // the manager's cache has the object
+	SignAccepted  Sign = "accepted" // the server would accept the line's create
+	SignWebhook   Sign = "webhook"  // the webhook server answers
+	SignSynced    Sign = "synced"   // the manager's cache has started
+)
 
 // Cause is a kind of flake.
 type Cause string
@@ -33,9 +82,10 @@ const (
 	CauseUnknown        Cause = "unknown"         // the evidence shows none of these
 )
 
-// Patchable reports whether flakekit fix writes patches for the cause.
-func (c Cause) Patchable() bool {
-	return c == CauseUnretriedWrite || c == CauseBrokenRetry || c == CauseEarlyAssertion || c == CauseStaleRead
+// Patchable reports whether flakekit fix may have a patch for it.
+func (d Diagnosis) Patchable() bool {
+	rewritten := []Cause{CauseUnretriedWrite, CauseBrokenRetry, CauseExhaustedRetry, CauseEarlyAssertion, CauseStaleRead}
+	return d.Blame == BlameTest && (len(d.Waits) > 0 || slices.Contains(rewritten, d.Cause))
 }
 
 // Blame says whose code is to be changed.

@@ -34,6 +34,9 @@ type Finding struct {
 	// Rate is the share of the runs with no fault that have the failure, if the fault is "none".
 	Rate float64 `json:"rate,omitempty"`
 
+	// Amplified says under which delay it has then come every time, if it has under any.
+	Amplified string `json:"amplified,omitempty"`
+
 	// Timing is set for the faults watch-lag, slow-controller and slow-test.
 	Timing *Timing `json:"timing,omitempty"`
 	// Start is set for slow-start, Order for test-order, and Error for api-errors.

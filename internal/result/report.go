@@ -144,6 +144,8 @@ type Group struct {
 	Package  string `json:"package"`
 	Kind     Kind   `json:"kind"`
 	Location string `json:"location,omitempty"`
+	// Callers are the tests' own lines that led to the Location, if that is in a helper outside the test files.
+	Callers []string `json:"callers,omitempty"`
 	// Message is that of the first failure.
 	Message string `json:"message"`
 	// Cause is a label for a well-known message, such as that of a 409.

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -50,6 +51,12 @@ type Outcome struct {
 	Sends []Send `json:"sends,omitempty"`
 	// Acted says that a fault's own code has done something to a controller.
 	Acted bool `json:"acted,omitempty"`
+	// Stops counts the waits that were put into it, and that ended with what they were for.
+	Stops int `json:"stops,omitempty"`
+	// Watched lists the resources whose events have reached a cache, and Timer is the soonest that a controller has asked
+	// to be called again, or 0.
+	Watched []string      `json:"watched,omitempty"`
+	Timer   time.Duration `json:"timer,omitempty"`
 }
 
 // FailedWait is a wait that didn't succeed.
@@ -113,6 +120,17 @@ func (o *Outcome) addSend(r *probe.Record) {
 	}
 }
 
+func (o *Outcome) addProgress(r *probe.Record) {
+	switch {
+	case r.What == probe.Stopped && !r.RanOut:
+		o.Stops++
+	case r.What == probe.Arrived && !slices.Contains(o.Watched, r.Qualified()):
+		o.Watched = append(o.Watched, r.Qualified())
+	case r.What == probe.Reconciled && r.Requeue > 0:
+		o.Timer = min(cmp.Or(o.Timer, r.Requeue), r.Requeue)
+	}
+}
+
 // Holdable lists the points at which there was something to hold while a test ran, or in the start-up just before it.
 type Holdable []probe.Point
 
@@ -166,6 +184,7 @@ func (r *Run) Outcomes() Outcomes {
 		}
 		o.Holdable.add(record)
 		o.addSend(record)
+		o.addProgress(record)
 		o.Acted = o.Acted || record.What == probe.Acted
 		o.Outsider = o.Outsider || provenance.showsOutsider(record)
 		if o.Failure != nil {

@@ -179,9 +179,13 @@ func (p *patch) onConflict(style Style, at token.Pos, function string) string {
 	retry := p.use(retryPath, at)
 	backoff := retry + "DefaultRetry"
 	if style == Patient {
-		backoff = fmt.Sprintf("%sBackoff{Steps: 100, Duration: 50 * %sMillisecond}", p.use(waitPath, at), p.use("time", at))
+		backoff = p.patientBackoff(at)
 	}
 	return fmt.Sprintf("%sRetryOnConflict(%s, %s)", retry, backoff, function)
+}
+
+func (p *patch) patientBackoff(at token.Pos) string {
+	return fmt.Sprintf("%sBackoff{Steps: 100, Duration: 50 * %sMillisecond}", p.use(waitPath, at), p.use("time", at))
 }
 
 func (p *patch) retryWithTestkit(w write, changes string) error {
@@ -204,7 +208,7 @@ func (p *patch) retryWithGomega(w write, changes string) error {
 	if !ok || a.Waits || !p.WantsSuccess(a) {
 		return p.cannot(w.Call, "is in no assertion that it succeeds")
 	}
-	p.replace(a.Start, fmt.Sprintf("%sEventually(%s%s)", p.prefixOf(a), p.attempt(w, changes), p.timeout(w.Call.Pos())))
+	p.replace(a.Start, p.eventually(p.prefixOf(a), p.attempt(w, changes), w.Call.Pos()))
 	p.shouldForTo(a)
 	return nil
 }

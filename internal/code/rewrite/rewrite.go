@@ -1,5 +1,5 @@
-// Package rewrite writes the patches that mend a test: a retry that reads again, or a wait in
-// place of a check. Where it can write none, the error says why in words for the test's author.
+// Package rewrite writes the patches that mend a test: a retry that reads again, a merge patch, a wait in
+// place of a check, or a wait before an action. Where it can write none, the error says why in words for the test's author.
 //
 // Only ReadFirst and RetryWrite are known to keep what the test means. Any other patch is a guess, which runs
 // must prove.
@@ -14,6 +14,7 @@ import (
 	"go/token"
 	"go/types"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -172,7 +173,7 @@ func (p *patch) take(c *change) (text string) {
 // edited returns the text from start to end, after those edits inside it.
 func (f File) edited(start, end int, edits []Edit) string {
 	text := f.Text[start:end]
-	for _, e := range slices.SortedFunc(slices.Values(edits), func(a, b Edit) int { return b.Start - a.Start }) {
+	for _, e := range slices.SortedFunc(slices.Values(edits), func(a, b Edit) int { return cmp.Or(b.Start-a.Start, b.End-a.End) }) {
 		text = text[:e.Start-start] + e.Text + text[e.End-start:]
 	}
 	return text
@@ -279,8 +280,18 @@ func (p *patch) typeName(t types.Type, at token.Pos) string {
 		if other == p.Types {
 			return ""
 		}
-		return strings.TrimSuffix(p.useAs(other.Name(), other.Path(), at), ".")
+		return strings.TrimSuffix(p.useAs(importName(other), other.Path(), at), ".")
 	})
+}
+
+var apiVersion = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
+
+// importName is such as "corev1" for a package that is named after its version.
+func importName(pkg *types.Package) string {
+	if group := path.Base(path.Dir(pkg.Path())); apiVersion.MatchString(pkg.Name()) && token.IsIdentifier(group) {
+		return group + pkg.Name()
+	}
+	return pkg.Name()
 }
 
 // freeName returns a name that none of the nodes has.

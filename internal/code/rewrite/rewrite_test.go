@@ -1,6 +1,7 @@
 package rewrite_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/code/rewrite"
 	"github.com/flakekit/flakekit/internal/code/typed/typedtest"
+	"github.com/flakekit/flakekit/internal/result"
 )
 
 // patching reports, on each line with a mark, its patch or the reason why it has none.
@@ -39,6 +41,29 @@ func TestRetries(t *testing.T) {
 
 func TestWaits(t *testing.T) {
 	typedtest.Run(t, patching(func(f rewrite.File, line int) ([]rewrite.Edit, error) { return f.Wait(f.CheckOn(line), true) }), ".patched", "shop/waits")
+}
+
+// An action's mark has what to wait for after a bar: a sign, a field or "-", and a value. The last line that
+// "names it" has the object.
+func TestWaitsBeforeActions(t *testing.T) {
+	typedtest.Run(t, patching(func(f rewrite.File, line int) ([]rewrite.Edit, error) {
+		lines := strings.Split(f.Text, "\n")
+		words := append(strings.Fields(regexp.MustCompile(`\|(.*)"$`).FindStringSubmatch(lines[line-1])[1]), "", "")
+		wait := result.Wait{For: result.Sign(words[0]), Kind: "Order", Field: words[1], Value: words[2], After: words[0] == "gone"}
+		naming := line
+		for !wait.After && naming > 1 && !strings.Contains(lines[naming-1], "names it") {
+			naming--
+		}
+		patches, err := f.Await(line, wait, []int{naming})
+		if err != nil {
+			return nil, err
+		}
+		return patches[0], nil
+	}), ".patched", "shop/actions")
+}
+
+func TestMergePatches(t *testing.T) {
+	typedtest.Run(t, patching(func(f rewrite.File, line int) ([]rewrite.Edit, error) { return f.MergePatch(f.WriteOn(line)) }), ".patched", "shop/outlasted")
 }
 
 func TestApply(t *testing.T) {

@@ -70,7 +70,7 @@ func (f File) Wait(s ast.Stmt, resend bool) ([]Edit, error) {
 	case waits || isGomega && a.Waits:
 		return nil, f.cannot(s, "waits already")
 	case e.Writes > 0 && resend && isGomega && e.Writes == 1 && f.WantsSuccess(a) && typed.IsError(f.Info.TypeOf(a.Subject)):
-		p.replace(a.Start, fmt.Sprintf("%sEventually(func() error { return %s }%s)", p.prefixOf(a), f.source(a.Subject), p.timeout(s.Pos())))
+		p.replace(a.Start, p.eventually(p.prefixOf(a), fmt.Sprintf("func() error { return %s }", f.source(a.Subject)), s.Pos()))
 		p.shouldForTo(a)
 		return p.edits, nil
 	case e.Writes > 0:
@@ -285,18 +285,6 @@ func (p *patch) shouldForTo(a typed.Assertion) {
 	p.replace(a.End.Fun.(*ast.SelectorExpr).Sel, verb)
 }
 
-// timeout returns the argument that gives an Eventually ten seconds, unless the suite has a default of its own.
-func (p *patch) timeout(at token.Pos) string {
-	for _, file := range p.Files {
-		for call := range typed.All[*ast.CallExpr](file) {
-			if p.CalleeIn(call, gomegaPath) == "SetDefaultEventuallyTimeout" && p.Callee(call).Signature().Recv() == nil {
-				return ""
-			}
-		}
-	}
-	return ", 10*" + p.use("time", at) + "Second"
-}
-
 // hoist declares, before a wait, the variables that its statements declare and that later code uses.
 func (p *patch) hoist(statements []ast.Stmt) (declarations string, edits []Edit, err error) {
 	last := statements[len(statements)-1]
@@ -354,8 +342,8 @@ func (p *patch) waitWithGomega(c check, last typed.Assertion) error {
 	if c.reread != nil {
 		body = fmt.Sprintf("%s.Expect(%s).To(%sSucceed())\n%s", g, p.rereading(c.reread), gomega, body)
 	}
-	p.edits = append(p.edits, Edit{start, end, fmt.Sprintf("%s%sEventually(func(%s %sGomega) {\n%s\n}%s).Should(%[4]sSucceed())\n",
-		declarations, p.prefixOf(last), g, gomega, body, p.timeout(first.Pos()))})
+	wait := p.eventually(p.prefixOf(last), fmt.Sprintf("func(%s %sGomega) {\n%s\n}", g, gomega, body), first.Pos())
+	p.edits = append(p.edits, Edit{start, end, fmt.Sprintf("%s%s.Should(%sSucceed())\n", declarations, wait, gomega)})
 	return nil
 }
 
@@ -380,7 +368,7 @@ func (f File) awaitFirst(s ast.Stmt, a typed.Assertion) ([]Edit, error) {
 	}
 	p := f.begin()
 	start, _ := f.span(s)
-	wait := fmt.Sprintf("%sEventually(%s%s)", p.prefixOf(a), f.source(a.Subject), p.timeout(s.Pos()))
+	wait := p.eventually(p.prefixOf(a), f.source(a.Subject), s.Pos())
 	// The function may need the context and the arguments. The times are those of the check that follows.
 	for _, argument := range a.Start.Args {
 		if argument != a.Subject && typed.HasMethod(f.Info.TypeOf(argument), "Deadline") {
@@ -414,13 +402,7 @@ func (p *patch) pollFirst(c check) error {
 	if c.reread != nil {
 		body = fmt.Sprintf("if %s != nil {\nreturn false, nil\n}\n%s", p.rereading(c.reread), body)
 	}
-	at := first.Pos()
-	wait, time := p.use(waitPath, at), p.use("time", at)
-	poll := fmt.Sprintf("%sPollImmediate(50*%sMillisecond, 10*%[2]sSecond, func()", wait, time)
-	if p.declares(waitPath, "PollUntilContextTimeout") {
-		context := p.use("context", at)
-		poll = fmt.Sprintf("%sPollUntilContextTimeout(%sBackground(), 50*%sMillisecond, 10*%[3]sSecond, true, func(%[2]sContext)", wait, context, time)
-	}
+	poll := p.pollFunction(first.Pos())
 	start, _ := p.span(first)
 	p.insert(start, fmt.Sprintf("// The check below reports what is still wrong after this wait.\n_ = %s (bool, error) {\n%s\nreturn true, nil\n})\n", poll, body))
 	return nil

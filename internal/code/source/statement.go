@@ -2,8 +2,11 @@ package source
 
 import (
 	"go/ast"
+	"go/token"
+	"go/types"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/flakekit/flakekit/internal/run/gotest"
 )
@@ -94,4 +97,28 @@ func mayBeHelper(call *ast.CallExpr) bool {
 	name := calleeName(call)
 	request := slices.Contains([]string{"Get", "List", "Create", "Delete"}, name) || writing.MatchString(name)
 	return !builtin.MatchString(name) && !request
+}
+
+// Feeder returns the line of the statement just above the one on a file:line, if that declares a variable from a call
+// and this one uses it. Otherwise it returns "".
+func (c *Code) Feeder(location string) string {
+	file, _ := gotest.SplitLocation(location)
+	statement := c.statement(location)
+	for _, node := range c.around(location) {
+		block, _ := node.(*ast.BlockStmt)
+		if block == nil || slices.Index(block.List, statement) < 1 {
+			continue
+		}
+		above, _ := block.List[slices.Index(block.List, statement)-1].(*ast.AssignStmt)
+		if above == nil || above.Tok != token.DEFINE {
+			return ""
+		}
+		_, calls := above.Rhs[0].(*ast.CallExpr)
+		for used := range ast.Preorder(statement) {
+			if name, ok := used.(*ast.Ident); ok && calls && name.Name == types.ExprString(above.Lhs[0]) {
+				return file + ":" + strconv.Itoa(c.line(above.Pos()))
+			}
+		}
+	}
+	return ""
 }

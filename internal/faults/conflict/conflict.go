@@ -18,6 +18,7 @@ import (
 	"github.com/flakekit/flakekit/internal/faults/conflict/inside"
 	"github.com/flakekit/flakekit/internal/faults/fault"
 	"github.com/flakekit/flakekit/internal/probe"
+	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/gotest"
 	"github.com/flakekit/flakekit/internal/trace"
 )
@@ -60,7 +61,7 @@ func (Fault) Describe(s fault.Suite, c fault.Case, d *fault.Draft) error {
 			return err
 		}
 		if attempts := refusedAttempts(run, test, c.Write); len(attempts) > 0 {
-			d.Summary = summary(attempts)
+			d.Summary = summary(attempts, d.Diagnosis.Cause)
 			d.Recipe.Aim(s.Code, run, attempts[0], changesIn(test))
 			break
 		}
@@ -90,7 +91,8 @@ func refusedAttempts(run *trace.Run, test, path string) (attempts []*probe.Recor
 	return attempts
 }
 
-func summary(attempts []*probe.Record) string {
+// summary takes the cause, if that is known, so that the two agree.
+func summary(attempts []*probe.Record, cause result.Cause) string {
 	w, last := attempts[0], attempts[len(attempts)-1]
 	verb := map[string]string{call.Update: "updates", call.Patch: "patches", call.Apply: "applies", call.Delete: "deletes"}[w.Verb]
 	if w.Subresource != "" {
@@ -100,9 +102,11 @@ func summary(attempts []*probe.Record) string {
 	switch {
 	case last.Succeeded():
 		flaw = "with a retry that goes wrong"
+	case last.Code != http.StatusConflict:
+		flaw = "in a way that fails once its rival has written"
 	case len(attempts) > 1 && last.Lock != attempts[len(attempts)-2].Lock:
 		flaw = "with a retry that runs out"
-	case len(attempts) > 1 || w.Looped:
+	case len(attempts) > 1 || w.Looped || cause == result.CauseBrokenRetry:
 		flaw = "with a retry that can't succeed"
 	}
 	return fmt.Sprintf("%s %s %s %s", verb, w.Resource, strings.TrimPrefix(w.Namespace+"/"+w.Name, "/"), flaw)

@@ -85,7 +85,7 @@ func (r replay) read(run *trace.Run) fault.Reading {
 	case landed && o.Failure.Location != r.Finding.Location && !r.Recipe.Files.Edited(r.Code):
 		return fault.Doubtful.Reads("%q failed, but not in the way of the finding", o.Test)
 	case attempts[0].Fault != probe.Force || r.Finding.Forced || r.Recipe.Natural:
-		return fault.Reproduced.Reads("%s %s, and %q failed at %s", site, summary(attempts), o.Test, o.Failure.Location)
+		return fault.Reproduced.Reads("%s %s, and %q failed at %s", site, summary(attempts, ""), o.Test, o.Failure.Location)
 	}
 	return fault.Doubtful.Reads("%s still fails under a forced conflict, but its rival could not be made to win this time", site)
 }

@@ -74,7 +74,9 @@ func (d delayed) Review(s fault.Suite, r *fault.Review) {
 	if len(all) > 0 && all[0].Fault == d.About().Name {
 		Search{s, all}.Follow(r)
 	}
-	Search{s, slices.DeleteFunc(all, func(schedule Schedule) bool { return schedule.Fault != d.About().Name })}.Screen(r)
+	own := Search{s, slices.DeleteFunc(all, func(schedule Schedule) bool { return schedule.Fault != d.About().Name })}
+	own.Screen(r)
+	own.screenFurther(r)
 }
 
 func (d delayed) When(s fault.Suite, c fault.Case) string {
@@ -83,8 +85,10 @@ func (d delayed) When(s fault.Suite, c fault.Case) string {
 
 // scheduleOf returns the one that a question's test gets.
 func scheduleOf(faults []fault.Fault, q experiment.Question) Schedule {
+	own := q.Order().Schedule
+	own.Stills = false
 	for _, schedule := range SchedulesOf(faults) {
-		if schedule.Fault == q.Fault && schedule.Schedule == q.Order().Schedule {
+		if schedule.Fault == q.Fault && schedule.Schedule == own {
 			return schedule
 		}
 	}

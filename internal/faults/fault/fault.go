@@ -72,6 +72,8 @@ type Suite struct {
 	Strict   bool
 	// ChanceIsSpent says that the failures which also come by themselves have had their share of the runs.
 	ChanceIsSpent bool
+	// HasTimeToSpare says that most of the budget is left, for questions that are Optional.
+	HasTimeToSpare bool
 
 	// PassesOver reports whether a failure is not to be looked into. Accepted reports whether the user has
 	// accepted it, so that the rest of its test is still to be hunted.

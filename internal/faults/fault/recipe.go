@@ -7,6 +7,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/code/source"
+	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/trace"
 )
@@ -23,6 +24,8 @@ type Recipe struct {
 	Flags    []string               `json:"flags,omitempty"` // that choose a part of the suite
 	// Fresh says that only new servers have shown the failure.
 	Fresh bool `json:"fresh,omitempty"`
+	// Count is that of the failure under the Orders, if the finding's own counts are of runs without them.
+	Count experiment.Count `json:"count,omitzero"`
 	// Test is the one whose outcome answers the intervention, and Location the line that fails.
 	Test     string `json:"test"`
 	Location string `json:"location,omitempty"`

@@ -27,10 +27,23 @@ func (Fault) When(fault.Suite, fault.Case) string { return "no fault touched it"
 func (Fault) Describe(_ fault.Suite, _ fault.Case, d *fault.Draft) error {
 	d.Rate = float64(d.Failures) / float64(d.Trials)
 	d.Summary = fmt.Sprintf("fails with no fault, in %d of %d runs", d.Failures, d.Trials)
+	if amplified := d.Explained.Amplified; amplified.Runs > 0 {
+		q := d.Explained.Amplifier
+		d.Recipe.Orders, d.Recipe.Count = q.Orders, amplified
+		d.Amplified = fmt.Sprintf("%d of %d under %s of up to %v, which replay uses", amplified.Failures, amplified.Runs, q.Fault, q.Order().Stall)
+	}
 	return nil
 }
 
-// Replay can only run the test again.
+// Replay uses the delay that has made the failure come every time. Without one, it can only run the test again.
 func (Fault) Replay(p fault.Player) (fault.Script, error) {
-	return p.Repeat(nil, "with no fault", func(*trace.Run, trace.Outcomes) bool { return true }), nil
+	order := p.Recipe.Orders[p.Recipe.Test]
+	if order.At == "" {
+		return p.Repeat(nil, "with no fault", func(*trace.Run, trace.Outcomes) bool { return true }), nil
+	}
+	held := func(_ *trace.Run, outcomes trace.Outcomes) bool {
+		o := outcomes.Of(p.Recipe.Test)
+		return o != nil && len(o.Holds) > 0
+	}
+	return p.Repeat(p.Recipe.Orders, fmt.Sprint("under a delay of up to ", order.Stall), held), nil
 }

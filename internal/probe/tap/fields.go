@@ -1,6 +1,8 @@
 package tap
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"hash/crc32"
@@ -12,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flakekit/flakekit/internal/inject"
+	"github.com/flakekit/flakekit/internal/probe"
 )
 
 const (
@@ -26,20 +29,22 @@ type snapshots struct {
 	byUID map[string]snapshot
 }
 
-// snapshot has a checksum of each field's value, by the field's name.
+// snapshot has a checksum of each field's value, by the field's name, and all of the object's marks.
 type snapshot struct {
 	version  uint64
 	encoding string
 	fields   map[string]uint32
+	marks    []probe.Mark
 }
 
-// update takes the response to a write, and returns the names of the fields that are different.
-func (s *snapshots) update(object metav1.PartialObjectMetadata, data []byte, mediaType string) (changed []string) {
+// update takes the response to a write, and returns the names of the fields that are different, and the new marks.
+func (s *snapshots) update(object metav1.PartialObjectMetadata, data []byte, mediaType string) (changed []string, marks []probe.Mark) {
 	version, err := strconv.ParseUint(object.ResourceVersion, 10, 64)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
-	now := snapshot{version, object.Kind + " " + mediaType, fieldsOf(object, data, mediaType)}
+	now := snapshot{version: version, encoding: object.Kind + " " + mediaType, fields: map[string]uint32{}}
+	now.read(object, data, mediaType)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byUID == nil || len(s.byUID) >= mostSnapshots {
@@ -47,7 +52,7 @@ func (s *snapshots) update(object metav1.PartialObjectMetadata, data []byte, med
 	}
 	before, known := s.byUID[string(object.UID)]
 	if before.version >= version {
-		return nil
+		return nil, nil
 	}
 	s.byUID[string(object.UID)] = now
 	for _, fields := range []map[string]uint32{before.fields, now.fields} {
@@ -61,49 +66,66 @@ func (s *snapshots) update(object metav1.PartialObjectMetadata, data []byte, med
 	}
 	slices.Sort(changed)
 	changed = slices.Compact(changed)
-	return changed[:min(len(changed), mostChanged)]
+	for _, mark := range now.marks {
+		if slices.Contains(changed, mark.Field) && !slices.Contains(before.marks, mark) {
+			marks = append(marks, mark)
+		}
+	}
+	// Finalizers and conditions come first, so that they aren't cut off.
+	slices.SortFunc(marks, func(a, b probe.Mark) int {
+		return cmp.Or(min(len(b.Value), 1)-min(len(a.Value), 1), strings.Compare(a.Field, b.Field))
+	})
+	return changed[:min(len(changed), mostChanged)], marks[:min(len(marks), mostChanged)]
 }
 
-func fieldsOf(object metav1.PartialObjectMetadata, data []byte, mediaType string) map[string]uint32 {
-	fields := map[string]uint32{}
+func (s *snapshot) read(object metav1.PartialObjectMetadata, data []byte, mediaType string) {
+	for _, name := range object.Finalizers {
+		s.marks = append(s.marks, probe.Mark{Field: probe.FinalizersField, Value: name})
+	}
 	// The rest of the metadata is the server's to change.
 	metadata, _ := json.Marshal(metav1.ObjectMeta{
 		Labels: object.Labels, Annotations: object.Annotations, Finalizers: object.Finalizers, OwnerReferences: object.OwnerReferences,
 	})
-	addJSON(fields, "metadata", metadata, 1)
+	s.addJSON("metadata", metadata, 1)
 	if inject.IsProtobuf(mediaType) {
-		addProtobuf(fields, object.Kind, inject.Unwrap(data).Raw)
-		return fields
+		s.addProtobuf(object.Kind, inject.Unwrap(data).Raw)
+		return
 	}
 	var top map[string]json.RawMessage
 	_ = json.Unmarshal(data, &top)
 	for name, value := range top {
 		if name != "metadata" {
-			addJSON(fields, name, value, 1)
+			s.addJSON(name, value, 1)
 		}
 	}
-	return fields
 }
 
 // addJSON takes each condition for a field of its own, and any other list as a whole.
-func addJSON(fields map[string]uint32, name string, value json.RawMessage, depth int) {
+func (s *snapshot) addJSON(name string, value json.RawMessage, depth int) {
 	var members map[string]json.RawMessage
 	var items []json.RawMessage
 	switch {
 	case depth < fieldDepth && json.Unmarshal(value, &members) == nil:
 		for member, value := range members {
-			addJSON(fields, name+"."+member, value, depth+1)
+			s.addJSON(name+"."+member, value, depth+1)
 		}
 	case strings.HasSuffix(name, ".conditions") && json.Unmarshal(value, &items) == nil:
 		for _, item := range items {
-			var condition struct{ Type string }
+			var condition struct{ Type, Status string }
 			_ = json.Unmarshal(item, &condition)
-			fields[name+"["+condition.Type+"]"] = crc32.ChecksumIEEE(item)
+			field := name + "[" + condition.Type + "]"
+			s.fields[field] = crc32.ChecksumIEEE(item)
+			s.marks = append(s.marks, probe.Mark{Field: field, Value: condition.Status})
 		}
 	default:
-		fields[name] = crc32.ChecksumIEEE(value)
+		s.fields[name] = crc32.ChecksumIEEE(value)
+		if name != probe.FinalizersField && !slices.Contains(emptyJSON, string(value)) {
+			s.marks = append(s.marks, probe.Mark{Field: name})
+		}
 	}
 }
+
+var emptyJSON = []string{"null", `""`, "0", "false", "[]", "{}"}
 
 // topField names a field of a built-in kind, for which protobuf has only a number. The second is its data, or as
 // a rule its spec, and the third its status.
@@ -121,19 +143,24 @@ func topField(kind string, number uint64) string {
 }
 
 // addProtobuf has no schema to go by, so the fields of a spec or a status go by number, as in "spec.#1".
-func addProtobuf(fields map[string]uint32, kind string, message []byte) {
+func (s *snapshot) addProtobuf(kind string, message []byte) {
 	eachField(message, func(top field) {
 		switch name := topField(kind, top.number); name {
 		case "data":
 			eachField(top.value, func(key field) {
 				if key.number == 1 {
-					fields["data."+string(key.value)] = crc32.ChecksumIEEE(top.value)
+					s.fields["data."+string(key.value)] = crc32.ChecksumIEEE(top.value)
+					s.marks = append(s.marks, probe.Mark{Field: "data." + string(key.value)})
 				}
 			})
 		case "spec", "status":
 			eachField(top.value, func(f field) {
 				name := name + ".#" + strconv.FormatUint(f.number, 10)
-				fields[name] = crc32.Update(fields[name]+1, crc32.IEEETable, f.value)
+				_, repeated := s.fields[name]
+				s.fields[name] = crc32.Update(s.fields[name]+1, crc32.IEEETable, f.value)
+				if !repeated && len(bytes.Trim(f.value, "\x00")) > 0 {
+					s.marks = append(s.marks, probe.Mark{Field: name})
+				}
 			})
 		}
 	})

@@ -57,8 +57,33 @@ func TestChangedFields(t *testing.T) {
 		c.change()
 		c.object.SetResourceVersion(strconv.Itoa(i + 1))
 		data := encode(t, c.object, c.mediaType)
-		if got := s.update(inject.DecodeMeta(data, c.mediaType), data, c.mediaType); !slices.Equal(got, c.want) {
+		if got, _ := s.update(inject.DecodeMeta(data, c.mediaType), data, c.mediaType); !slices.Equal(got, c.want) {
 			t.Errorf("write %d changed %v, want %v", i+1, got, c.want)
+		}
+	}
+}
+
+func TestMarksAreWhatAWriteNewlySets(t *testing.T) {
+	var s snapshots
+	d := &appsv1.Deployment{TypeMeta: metav1.TypeMeta{Kind: "Deployment", APIVersion: "apps/v1"}, ObjectMeta: metav1.ObjectMeta{UID: "1"}}
+	for i, c := range []struct {
+		change func()
+		want   []probe.Mark
+	}{
+		{func() { d.Finalizers = []string{"a"} }, nil}, // Nothing is known of the object before its first write.
+		{func() { d.Finalizers = []string{"a", "b"} }, []probe.Mark{{Field: probe.FinalizersField, Value: "b"}}},
+		{func() { d.Finalizers = []string{"b"} }, nil},
+		{func() {
+			d.Status.Replicas, d.Status.Conditions = 1, []appsv1.DeploymentCondition{{Type: "A", Status: "False"}}
+		}, []probe.Mark{{Field: "status.conditions[A]", Value: "False"}, {Field: "status.replicas"}}},
+		{func() { d.Status.Replicas, d.Status.Conditions[0].Reason = 2, "Other" }, nil},
+		{func() { d.Status.Conditions[0].Status = "True" }, []probe.Mark{{Field: "status.conditions[A]", Value: "True"}}},
+	} {
+		c.change()
+		d.SetResourceVersion(strconv.Itoa(i + 1))
+		data := encode(t, d, runtime.ContentTypeJSON)
+		if _, got := s.update(inject.DecodeMeta(data, runtime.ContentTypeJSON), data, runtime.ContentTypeJSON); !slices.Equal(got, c.want) {
+			t.Errorf("write %d has the marks %v, want %v", i+1, got, c.want)
 		}
 	}
 }
@@ -72,7 +97,7 @@ func FuzzProtobufFields(f *testing.F) {
 		if total > len(message) {
 			t.Errorf("%d bytes of fields in a message of %d", total, len(message))
 		}
-		addProtobuf(map[string]uint32{}, "ConfigMap", message)
+		(&snapshot{fields: map[string]uint32{}}).addProtobuf("ConfigMap", message)
 		describeEvent(&probe.Record{}, message)
 		for _, protobuf := range []bool{true, false} {
 			all := leavesOf(body{data: message, protobuf: protobuf})

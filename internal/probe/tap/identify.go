@@ -3,9 +3,13 @@ package tap
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/inject"
@@ -21,12 +25,33 @@ func (t *Tap) identify(x *inject.Exchange, r *probe.Record, resp *http.Response)
 	case r.Code == http.StatusConflict && x.Verb == call.Update && t.versions != nil && x.Caller != call.ByController:
 		sent := bodyOf(x.Body(), x.HTTP.Header.Get("Content-Type"))
 		r.Leaves = t.versions.changes(sent, sent.version())
-	case !r.Succeeded():
+	case byTest && !x.Reads() && slices.Contains(complaining, r.Code):
+		r.Complaint = complaintOf(peek(resp), mediaType)
+	case !r.Succeeded(), r.DryRun:
 	case x.Verb == call.List && (byTest || t.versions != nil):
 		t.identifyList(x, r, peek(resp), mediaType)
 	case writes || gets:
 		t.identifyObject(x, r, peek(resp), mediaType)
 	}
+}
+
+// complaining has the codes of the refusals whose message says more than the code does.
+var complaining = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity, http.StatusInternalServerError}
+
+const longestComplaint = 400
+
+func complaintOf(data []byte, mediaType string) string {
+	var status metav1.Status
+	if inject.IsProtobuf(mediaType) {
+		_ = status.Unmarshal(inject.Unwrap(data).Raw)
+	} else {
+		_ = json.Unmarshal(data, &status)
+	}
+	// The message may quote the value that was refused.
+	if status.Details != nil && status.Details.Kind == "Secret" {
+		return string(status.Reason)
+	}
+	return strings.ToValidUTF8(status.Message[:min(len(status.Message), longestComplaint)], "")
 }
 
 // peek returns a response's body, and leaves it there to be read.
@@ -50,7 +75,7 @@ func (t *Tap) identifyObject(x *inject.Exchange, r *probe.Record, data []byte, m
 	r.Name = cmp.Or(r.Name, meta.Name)
 	r.ByServer = object.byServer()
 	if !x.Reads() {
-		r.Changed = t.snapshots.update(meta, data, mediaType)
+		r.Changed, r.Marks = t.snapshots.update(meta, data, mediaType)
 	}
 	if !x.Reads() && t.versions != nil && x.Caller != call.ByController {
 		r.Leaves = t.versions.stored(r, object)

@@ -146,7 +146,7 @@ func isFirstSync(x *inject.Exchange) bool {
 }
 
 func (t *Tap) describe(x *inject.Exchange) *probe.Record {
-	r := &probe.Record{Start: time.Now(), Server: x.HTTP.URL.Host, Request: x.Request}
+	r := &probe.Record{Start: time.Now(), Server: x.HTTP.URL.Host, Request: x.Request, DryRun: x.HTTP.URL.Query().Has("dryRun")}
 	t.probe.Attribute(r, x.Stack)
 	if x.Modifies() || x.Verb == call.Delete {
 		r.Lock = x.Lock()
@@ -155,7 +155,7 @@ func (t *Tap) describe(x *inject.Exchange) *probe.Record {
 		r.Name = x.SentName()
 	}
 	switch {
-	case x.Reads() || x.Resource == "" || x.Vital():
+	case x.Reads() || r.DryRun || x.Resource == "" || x.Vital():
 	case x.Caller == call.ByTest && !r.Detached:
 		// A pause gives nobody a start unless somebody learns of the write.
 		if t.probe.IsWatched(x.Qualified()) {

@@ -281,7 +281,7 @@ func (g *goTests) running() []*goTest {
 // cutShort records that t and its ancestors failed by never finishing.
 func (g *goTests) cutShort(t *goTest) {
 	if e := t.explicit; e != nil {
-		g.failures = append(g.failures, goFailure{Failure{Test{Name: t.name}, Failed, e.location, clip(e.message.String())}, true})
+		g.failures = append(g.failures, goFailure{Failure{Test: Test{Name: t.name}, Kind: Failed, Location: e.location, Message: clip(e.message.String())}, true})
 	}
 	for ; t != nil; t = t.parent {
 		g.cases = append(g.cases, Case{Test{Name: t.name}, true})

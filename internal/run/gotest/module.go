@@ -126,6 +126,20 @@ func (m *Module) firstFrame(stack string) string {
 	return ""
 }
 
+// callerIn returns the innermost line of a test file in a stack trace, unless the failure's own location is one.
+func (m *Module) callerIn(stack, location string) string {
+	const testFile = "_test.go:"
+	if strings.Contains(location, testFile) {
+		return ""
+	}
+	for _, frame := range Frames(stack) {
+		if rel, ours := m.Rel(frame); ours && strings.Contains(rel, testFile) {
+			return rel
+		}
+	}
+	return ""
+}
+
 // SourceLine returns the text of a file:line that is relative to the module's
 // root, or "" if there is none.
 func (m *Module) SourceLine(location string) string {

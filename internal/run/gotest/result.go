@@ -1,6 +1,7 @@
 package gotest
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,8 +42,13 @@ type Failure struct {
 	Test     Test   `json:"test,omitzero"` // zero if no test is to blame
 	Kind     Kind   `json:"kind"`
 	Location string `json:"location,omitempty"`
-	Message  string `json:"message"`
+	// Caller is the test's own line that led to the Location, if that is in a helper outside the test files.
+	Caller  string `json:"caller,omitempty"`
+	Message string `json:"message"`
 }
+
+// InTest returns the line of the test itself at which it failed, as far as that is known.
+func (f Failure) InTest() string { return cmp.Or(f.Caller, f.Location) }
 
 // Result is what one run of a binary or command came to. It passed if there
 // are no failures.

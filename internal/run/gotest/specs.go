@@ -82,6 +82,7 @@ func (s *specs) add(e specEvent, test Test, m *Module) {
 	if e.Panic != "" {
 		f.Kind, f.Message, f.Location = Panic, "panic: "+e.Panic, cmp.Or(m.firstFrame(e.Stack), f.Location)
 	}
+	f.Caller = m.callerIn(e.Stack, f.Location)
 	switch {
 	case strings.HasSuffix(e.Node, "BeforeSuite"):
 		f.Kind = BeforeSuite

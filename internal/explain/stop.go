@@ -1,0 +1,117 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/flakekit/flakekit/internal/experiment"
+	"github.com/flakekit/flakekit/internal/probe"
+	"github.com/flakekit/flakekit/internal/trace"
+)
+
+// This file finds the place at which a test has gone ahead of something that was late.
+
+// place is one at which the test can be stopped: before a move, or after it.
+type place struct {
+	*move
+	after bool
+}
+
+// findStop looks for the last place at which a wait for all to come to rest cures the test. It then looks for one
+// thing that is enough to wait for there.
+func (t *trials) findStop() *finding {
+	places := t.c.places()
+	resting := func(some []place) bool { return t.cures(t.stopping(some, probe.Until{Rest: true})) }
+	// One of the first two is mostly right. Past them, it is worth a run to know whether any is.
+	var needed []place
+	for _, count := range []int{1, 2, len(places)} {
+		if needed == nil && t.next == nil && 0 < count && count <= len(places) && resting(places[:count]) {
+			needed, _ = experiment.Minimize(places[:count], resting)
+		}
+	}
+	if needed == nil || t.next != nil {
+		return nil
+	}
+	rested := t.stopping(needed, probe.Until{Rest: true})
+	if !t.cures(rested) {
+		return nil
+	}
+	p := newPair(t.c, needed[0], t.curedStory(rested), t.base.Order())
+	sham := t.stopping(needed, probe.Until{})
+	for _, e := range p.candidates() {
+		if evidence := t.prove(t.stopping(needed, e.until), sham); evidence != "" {
+			return p.finding(e, evidence)
+		}
+	}
+	return nil
+}
+
+// stopping returns the question with a stop at some places. The first waits for until. The others wait for rest, unless
+// it is a sham.
+func (t *trials) stopping(places []place, until probe.Until) experiment.Question {
+	var stops []probe.Stop
+	enforced := map[string]probe.Enforcement{}
+	for _, p := range t.c.places() { // The same places must make the same question, in whichever sequence they come.
+		i := slices.Index(places, p)
+		if i < 0 {
+			continue
+		}
+		stop := probe.Stop{Move: p.id, After: p.after, Until: until}
+		if i > 0 {
+			stop.Until = probe.Until{Rest: until != probe.Until{}}
+		}
+		stops = append(enforced[p.name.test].Stops, stop)
+		enforced[p.name.test] = probe.Enforcement{Stops: stops}
+	}
+	return t.under(enforced)
+}
+
+// places returns those that are worth trying, the latest first. A stop comes before each write. One stop after a write
+// does for all the looks that follow it, since nothing is set going between them.
+func (c *comparison) places() (all []place) {
+	add := func(m *move, after bool) {
+		moment := m.start
+		if after {
+			moment = m.end
+		} else if m.wait == nil && m.requests[0].What == probe.Cached {
+			return
+		}
+		stillLate := slices.ContainsFunc(c.failing.holds, func(span trace.Span) bool { return releaseOf(span).After(moment) })
+		if stillLate && !slices.Contains(all, place{m, after}) {
+			all = append(all, place{m, after})
+		}
+	}
+	moves := c.failing.moves
+	// looks says that the test looks at something, after the present move, where no stop has been put yet.
+	looks := c.check == nil || c.check.write() != nil && c.check.write().Succeeded() && !c.timedOut
+	if c.check != nil && c.check.write() == nil {
+		moves = moves[:len(moves)-1]
+		// A wait that has run out with nothing held has done all that a stop before it could.
+		if !c.timedOut || c.heldAt(c.failing.failedAt) {
+			add(c.check, false)
+		}
+		looks = c.captured() != "" || c.check.wait == nil && c.check.requests[0].What == probe.Cached
+	}
+	for i, m := range slices.Backward(moves) {
+		switch {
+		case m.write() != nil && looks:
+			add(m, true)
+			fallthrough
+		case m.write() != nil, i == 0:
+			add(m, false)
+			looks = false
+		case !c.timedOut || m.wait == nil:
+			looks = true
+		}
+	}
+	return all
+}
+
+// captured returns the line just above the check, if that sends no request and sets a variable which the check uses.
+func (c *comparison) captured() string {
+	line := c.Code.Feeder(c.failingLine())
+	sends := slices.ContainsFunc(c.failing.moves, func(m *move) bool { return c.site(m.record()) == line })
+	if sends {
+		return ""
+	}
+	return line
+}
