@@ -75,11 +75,18 @@ func (p *pair) describe(e awaited) (words string, shown []step) {
 	l := lack{expected: e.record}
 	for _, w := range p.failing.writes {
 		sameObject := e.until.Write.Name == "" || w.Name == e.record.Name
-		if l.attempt == nil && w.Caller != call.ByTest && w.Scope() == e.record.Scope() && sameObject && w.End.After(p.moment()) {
+		if l.attempt == nil && w.Caller != call.ByTest && w.Scope() == e.record.Scope() && sameObject && w.End.After(p.moment()) && !p.cleanedUpBefore(w) {
 			l.attempt = w
 		}
 	}
 	return "the controller's " + p.request(l.object()), []step{l.step(p.moment(), passing)}
+}
+
+// cleanedUpBefore reports whether the failed test's clean-up may be what set a write off.
+func (c *comparison) cleanedUpBefore(w *probe.Record) bool {
+	return slices.ContainsFunc(c.failing.writes, func(other *probe.Record) bool {
+		return other.Caller == call.ByTest && other.Start.After(c.failing.failedAt) && other.Start.Before(w.Start)
+	})
 }
 
 // until returns the words after "poll until" in advice.
@@ -132,13 +139,13 @@ func (p *pair) earlyAction(f *finding, e awaited, first string) {
 
 // earlyLook is for a test that takes something too soon, and goes by that later.
 func (p *pair) earlyLook(f *finding, e awaited, first string) {
-	f.cause, f.at, f.waits = result.CauseEarlyAction, cmp.Or(p.captured(), p.failingLine()), p.waitsFor(e)
+	f.cause, f.at = result.CauseEarlyAction, cmp.Or(p.captured(), p.failingLine())
 	look := p.move
 	if next := slices.Index(p.failing.moves, p.move) + 1; p.after && next < len(p.failing.moves) {
 		look = p.failing.moves[next]
 	}
 	if look != p.check && look.write() == nil {
-		f.at = p.site(look.record())
+		f.at, f.waits = p.site(look.record()), p.waitsFor(e)
 		f.shown = append(f.shown, stepOf(look.record(), ""))
 	}
 	f.why = fmt.Sprintf("%s had to come first, but the test took what it goes by, at %s, before that", first, f.at)

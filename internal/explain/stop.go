@@ -103,6 +103,12 @@ func (c *comparison) places() (all []place) {
 			looks = true
 		}
 	}
+	// If the failure needs earlier tests disturbed, it is likeliest to be settled by the time that its own test begins.
+	own := slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.name.test == c.failing.test() })
+	isSetUp := func(p place) bool { return slices.Index(c.failing.moves, p.move) <= own }
+	if own > 0 {
+		slices.SortStableFunc(all, func(a, b place) int { return firstIf(isSetUp(a), isSetUp(b)) })
+	}
 	return all
 }
 

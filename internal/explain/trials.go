@@ -94,7 +94,7 @@ func (t *trials) cures(q experiment.Question) bool {
 }
 
 // An order must get the test past its failure leastCured times, whatever the odds: a wait that only makes the failure
-// rarer is not its cause. No side of a proof gets more than mostProving runs.
+// rarer is not its cause. It gets no more than mostProving runs.
 const leastCured, mostProving = 3, 6
 
 // prove returns the evidence, in words, that the failure goes under a question and stays under its sham. It returns ""
@@ -115,14 +115,16 @@ func (t *trials) prove(q, sham experiment.Question) (evidence string) {
 	for range cured[1:] {
 		tally.AddWithout(false, true)
 	}
-	moreShams, moreCured := tally.Needs()
-	moreCured = max(moreCured, leastCured-len(cured))
+	moreShams, moreCured := 0, max(leastCured-len(cured), 0)
+	if moreCured == 0 && tally.Verdict() == experiment.Unknown {
+		moreCured = 1
+	}
 	if len(stayed) == 0 {
-		moreShams = max(moreShams, 1)
+		moreShams = 1
 	}
 	shams := len(spared) + len(stayed)
 	switch {
-	case tally.Verdict() == experiment.Refuted || len(cured)+moreCured > mostProving || shams+moreShams > mostProving:
+	case tally.Verdict() == experiment.Refuted || len(cured)+moreCured > mostProving || len(spared) >= leastCured:
 	case moreShams+moreCured > 0:
 		t.ask(q, experiment.Confirm, len(cured), moreCured)
 		t.ask(sham, experiment.Confirm, shams, moreShams)

@@ -2,9 +2,8 @@ package hunt
 
 import (
 	"fmt"
+	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/flakekit/flakekit/internal/faults/fault"
+	"github.com/flakekit/flakekit/internal/fix"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/repeat"
@@ -31,6 +31,7 @@ func (c corpus) expectCauses(r *result.Report, file string) (byTest map[string]r
 	for _, f := range r.Findings {
 		c.Expect(c.marked(file, "change:")).To(HaveKeyWithValue(f.Diagnosis.At, f.Test))
 		c.Expect(f.Fix).NotTo(BeEmpty())
+		c.Expect(f.Diagnosis.Proof).NotTo(BeEmpty())
 	}
 	c.Expect(r.Gaps).To(BeEmpty(), "%+v\n%+v", r.Hunt.Unconfirmed, r.Hunt.Coverage)
 	return byTest
@@ -60,7 +61,8 @@ func TestCausesCorpus(t *testing.T) {
 
 	r := hunt("causes/order_test.go", "TestOrder|TestByItself", testOrder)
 	c.Expect(findings["specs count objects"].Order.Polluter).To(Equal("specs leave an object"))
-	c.Expect(findings["TestByItself"]).To(And(HaveField("Fault", result.NoFault), HaveField("Failures", 1), HaveField("Rate", BeNumerically("<", 0.5))))
+	c.Expect(findings["TestByItself"]).To(And(HaveField("Fault", result.NoFault), HaveField("Failures", 1), HaveField("Rate", BeNumerically("<", 0.5)),
+		HaveField("Diagnosis.Proof", result.ProofIntervention), HaveField("Amplified", ContainSubstring("3 of 3"))))
 	c.Expect(r.Hunt.Unconfirmed).To(HaveExactElements(And(HaveField("Test", "TestOrderBuildsOnAnother"), HaveField("Dependent", true))))
 
 	hunt("causes/recovery_test.go", "TestRecover", apiErrors)
@@ -72,13 +74,21 @@ func TestCausesCorpus(t *testing.T) {
 		if findings[test].Order == nil {
 			report.Campaign.Args = []string{"-test.run=^" + strings.ReplaceAll(test, "/", "$/^") + "$"}
 		}
-		c.Expect(os.RemoveAll(filepath.Join(c.Dir, "causes", "unlucky"))).To(Succeed()) // TestByItself fails only without it.
 		return l.replay(&report, findings[test])
 	}
 	replayed := []string{"TestCauseCacheNotStarted", "TestOrderNeedsAnEmptyFake", "TestRecoverSwallowed/flaky", "TestByItself"}
 	for _, test := range replayed {
 		c.Expect(replay(built, test)).To(Equal(fault.Reproduced), test)
 	}
+
+	t.Run("fix writes the order as a wait", func(t *testing.T) {
+		g, f := NewWithT(t), findings["TestCauseEarlyAction"]
+		report := *reports[f.Test]
+		report.Campaign.Args = []string{"-test.run=^" + f.Test + "$"}
+		job := fix.Job{Dir: c.Dir, Dry: true, Log: io.Discard, Done: func(r fix.Result) { g.Expect(r.Fixed).To(BeTrue(), r.Why) }}
+		g.Expect(job.Findings(t.Context(), &report, []result.Finding{f})).To(And(
+			MatchRegexp(`(?s)\+.*Contains\(got.Finalizers, "example.com/protect"\).*\n \tmust\(0, live.Delete`), Not(MatchRegexp(`(?m)^-\t`))))
+	})
 
 	t.Run("a broken watch", func(t *testing.T) {
 		g, config := NewWithT(t), Config{Config: c.Config, Faults: []string{"watch-break"}, Budget: time.Hour}
@@ -103,7 +113,7 @@ func TestCausesCorpus(t *testing.T) {
 		for _, edit := range []struct{ file, from, to string }{
 			{"causes/causes_test.go", "time.Sleep(hope) // the cache starts", "eventually(t, func() bool { return mgr.GetCache().WaitForCacheSync(ctx) })"},
 			{"causes/order_test.go", "if len(fake) > 0 { // the fake is read", "fake = nil\nif len(fake) > 0 {"},
-			{"causes/order_test.go", "time.Sleep(poll) // the controller is done", "time.Sleep(poll)\nawait()"},
+			{"causes/order_test.go", "time.Sleep(2 * hope) // the controller is done", "open()\nfinish(t, cm)"},
 			{"causes/recovery_test.go", `if err != nil && cm.Data["swallows"] == "sound" {`, "if err != nil {"},
 		} {
 			c.Expect(c.read(edit.file)).To(ContainSubstring(edit.from))

@@ -57,18 +57,16 @@ var _ = ginkgo.Describe("specs", func() {
 	})
 })
 
-// Only the first run of all is unlucky: its controller is done only once the test waits for it.
+// Only the first run of all is unlucky: its controller is done only once the test has ended.
 func TestByItself(t *testing.T) {
 	cm := ask("by-itself", "gated")
-	await := sync.OnceFunc(func() {
-		close(gate)
-		finish(t, cm)
-	})
-	defer await()
+	open := sync.OnceFunc(func() { close(gate) })
+	defer finish(t, cm)
+	defer open()
 	if os.Mkdir("unlucky", 0o700) != nil {
-		await()
+		open()
 	}
-	time.Sleep(poll) // the controller is done
+	time.Sleep(2 * hope) // the controller is done
 	if result(cm) == "" {
 		t.Fatal("no result") // cause: early-assertion test // change: TestByItself
 	}
