@@ -79,7 +79,7 @@ func (l *lease) admit(r *http.Request, runFlags flags, installs bool) (upstream 
 		}
 		l.install.edited = l.install.edited || target.path() == crdPath && (r.Method != http.MethodPost || len(rest) > 0)
 		l.written[target] = true
-		l.spoiled = l.spoiled || target.outlastsReset()
+		l.spoiled = l.spoiled || target.outlastsReset(r.Method)
 	}
 	return l.upstream, l.requests.Done, nil
 }

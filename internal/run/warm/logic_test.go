@@ -124,3 +124,18 @@ func TestOtherUsersAreKeptOut(t *testing.T) {
 	g.Expect(os.Chmod(pool, 0o755)).To(Succeed())
 	g.Expect(socketOf(dir)).Error().To(MatchError(ContainSubstring("not yours alone")))
 }
+
+// Many suites delete every kind that they might have made after each test.
+func TestOnlyWritesThatLeaveSomethingEndAPair(t *testing.T) {
+	for request, outlasts := range map[string]bool{
+		"DELETE /api/v1/namespaces/a/limitranges":                    false,
+		"DELETE /api/v1/namespaces/a/resourcequotas/b":               false,
+		"POST /api/v1/namespaces/a/configmaps":                       false,
+		"POST /api/v1/namespaces/a/limitranges":                      true,
+		"DELETE /apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/b": true,
+	} {
+		method, path, _ := strings.Cut(request, " ")
+		target, _ := resourceOf(path)
+		NewWithT(t).Expect(target.outlastsReset(method)).To(Equal(outlasts), request)
+	}
+}

@@ -276,9 +276,12 @@ func resourceOf(path string) (r resource, rest []string) {
 	return r, rest[1:]
 }
 
-// outlastsReset reports whether the server keeps something of a resource's objects in a place where no request
-// shows that it has gone, such as compiled policies, the queues of flow control, or admission's own copies of limits.
-func (r resource) outlastsReset() bool {
-	return strings.Contains(r.name, "admissionpolic") || slices.Contains([]string{"servicecidrs", "limitranges", "resourcequotas"}, r.name) ||
-		slices.Contains([]string{"apiregistration.k8s.io", "flowcontrol.apiserver.k8s.io"}, r.group())
+// outlastsReset reports whether the server keeps something of a write in a place where no request shows that it has
+// gone, such as compiled policies, the queues of flow control, or admission's own copies of limits. A new server has no
+// policies or limits, so a clean-up that only deletes those leaves nothing.
+func (r resource) outlastsReset(method string) bool {
+	if strings.Contains(r.name, "admissionpolic") || r.name == "limitranges" || r.name == "resourcequotas" {
+		return method != http.MethodDelete
+	}
+	return r.name == "servicecidrs" || slices.Contains([]string{"apiregistration.k8s.io", "flowcontrol.apiserver.k8s.io"}, r.group())
 }
