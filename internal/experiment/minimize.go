@@ -14,20 +14,26 @@ func Minimize[T any](suspects []T, fails func([]T) bool) (needed []T, exact bool
 		if len(needed) == mostNeeded {
 			return append(needed, suspects...), false
 		}
-		tooFew, enough := 0, len(suspects)
-		for enough-tooFew > 1 {
-			// One of the first two is mostly right. Past them, the ranking says little.
-			count := (tooFew + enough) / 2
-			if tooFew < 2 {
-				count = tooFew + 1
-			}
-			if failsWith(count) {
-				enough = count
-			} else {
-				tooFew = count
-			}
-		}
+		enough := Fewest(len(suspects), failsWith)
 		needed, suspects = append(needed, suspects[enough-1]), suspects[:enough-1]
 	}
 	return needed, true
+}
+
+// Fewest returns the least count, from 1 to most, that is enough, given that most is.
+func Fewest(most int, isEnough func(count int) bool) int {
+	tooFew, enough := 0, most
+	for enough-tooFew > 1 {
+		// One of the first two is mostly right. Past them, the ranking says little.
+		count := (tooFew + enough) / 2
+		if tooFew < 2 {
+			count = tooFew + 1
+		}
+		if isEnough(count) {
+			enough = count
+		} else {
+			tooFew = count
+		}
+	}
+	return enough
 }

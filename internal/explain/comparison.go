@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/run/gotest"
+	"github.com/flakekit/flakekit/internal/trace"
 )
 
 // comparison is a failing and a passing run of one test, side by side. Every rule takes it as input.
@@ -31,7 +33,7 @@ const atOnce = 50 * time.Millisecond
 func compare(in Input) *comparison {
 	tests := append(slices.Clone(in.Earlier), in.Failure.Test.Name)
 	c := &comparison{Input: in, failing: newStory(in.Failing, tests), kinds: map[string]string{}}
-	for _, r := range in.Failing.Records {
+	for _, r := range slices.Concat(in.Failing.Records, cmp.Or(in.Passing, &trace.Run{}).Records) {
 		if r.Kind != "" && r.Resource != "" {
 			c.kinds[r.Qualified()] = r.Kind
 		}

@@ -52,9 +52,7 @@ func (p *pair) moment() time.Time {
 func (p *pair) describe(e awaited) (words string, shown []step) {
 	const passing = "comes before the test goes on"
 	switch r := e.record; {
-	case r == nil:
-		return "the controllers' work", nil
-	case e.until.Rest && p.delay.At.IsStart():
+	case e.until == atRest && p.delay.At.IsStart():
 		return "the start of the manager", nil
 	case r.Part != "":
 		if start := p.startOf(r.Part); start != nil {
@@ -94,8 +92,6 @@ func (p *pair) until(e awaited) string {
 	switch r := e.record; {
 	case p.delay.At.IsStart():
 		return untilReady(e.until.Part)
-	case r == nil:
-		return "the controllers are done"
 	case r.Verb == call.Watch && p.isCreation(r):
 		return fmt.Sprintf("the manager's own client, `GetClient()`, has the %s", p.kind(r))
 	case r.Verb == call.Watch:
@@ -131,7 +127,7 @@ func (p *pair) earlyAction(f *finding, e awaited, first string) {
 	f.advice = fmt.Sprintf("before %s, %s until %s", code, p.poll(f.at), p.until(e))
 	f.shown = append(f.shown, stepOf(w, ""))
 	// Each kind has a watch of its own, so the events of two kinds can reach a controller in either order.
-	if r := e.record; r != nil && r.Verb == call.Watch && r.Qualified() != w.Qualified() && w.Succeeded() {
+	if r := e.record; r.Verb == call.Watch && r.Qualified() != w.Qualified() && w.Succeeded() {
 		f.cause = result.CauseEventOrder
 		f.why = fmt.Sprintf("%s had to reach the controller first, but that of the test's %s did, and it never looked again", first, p.request(w))
 	}
@@ -188,7 +184,7 @@ func (p *pair) leftBy(e awaited) (w *probe.Record) {
 		if own == nil || !own.Succeeded() || m.start.After(p.from) || !slices.Contains(p.Earlier, m.name.test) || slices.Contains(buildsOn, m.name.test) {
 			continue
 		}
-		if w == nil || e.record == nil || covers(own, e.record) || !covers(w, e.record) {
+		if w == nil || covers(own, e.record) || !covers(w, e.record) {
 			w = own
 		}
 	}

@@ -177,14 +177,19 @@ func (q *Inquiry) ask(question experiment.Question, stage experiment.Stage, tell
 // everyTime is how many runs of an amplifier must fail, with none that doesn't.
 const everyTime = 3
 
-// base returns the delay under which orders are tried, with its answers that have the failure. Those are nil if there
-// is no such delay, or none yet.
+// base returns the question under which orders are tried, with its answers that have the failure. That is a delay, or a
+// control if the failure mostly comes by itself. The answers are nil if there is no such question, or none yet.
 func (q *Inquiry) base() (experiment.Question, []experiment.Answer) {
 	failures := func(answers []experiment.Answer) []experiment.Answer {
 		return slices.DeleteFunc(slices.Clone(answers), func(a experiment.Answer) bool { return !q.isTheFailure(a) })
 	}
 	if order := q.Fault.Order(); order.At != "" && order.Act.Fault == "" {
 		return q.Fault, failures(q.Failing)
+	}
+	control := experiment.Control(q.Failing[0].Test, nil)
+	plain := q.answersTo(control)
+	if q.Fault.Fault == result.NoFault && len(plain) >= everyTime && len(failures(plain)) == len(plain) {
+		return control, plain
 	}
 	for _, amplifier := range q.Amplifiers {
 		amplifier.Explains = true
@@ -201,5 +206,16 @@ func (q *Inquiry) base() (experiment.Question, []experiment.Answer) {
 			return amplifier, nil
 		}
 	}
+	if q.Fault.Fault == result.NoFault && len(plain) >= everyTime && 2*len(failures(plain)) > len(plain) {
+		return control, failures(plain)
+	}
 	return q.Fault, nil
+}
+
+// answersTo takes any run that has left the test alone for an answer to a control.
+func (q *Inquiry) answersTo(question experiment.Question) []experiment.Answer {
+	if question.Fault == "" {
+		return q.History.Controls(question)
+	}
+	return q.History.Answers(question)
 }

@@ -17,8 +17,8 @@ import (
 type world struct {
 	in    Input
 	cures func(probe.Enforcement) bool
-	// byItself says that the finding has no fault. Then only late writes fail the test.
-	byItself bool
+	// byItself says that the finding has no fault. Then only late writes fail the test, unless it always fails.
+	byItself, always bool
 
 	history experiment.History
 	runs    map[*experiment.Trial]*trace.Run
@@ -41,7 +41,7 @@ func (w *world) delay() experiment.Question {
 func (w *world) play(q experiment.Question) experiment.Answer {
 	run := w.in.Failing
 	for _, order := range q.Orders {
-		if order.At == "" || w.cures(order.Enforce) || w.byItself && order.At.PausesTest() {
+		if order.At == "" && !w.always || w.cures(order.Enforce) || w.byItself && order.At.PausesTest() {
 			run = w.withStops(q)
 		}
 	}
@@ -76,6 +76,10 @@ func (w *world) explain(t *testing.T) (r Result, runs int) {
 	q := &Inquiry{
 		History: &w.history, Code: w.in.Code, Fault: delay, TraceOf: func(a experiment.Answer) (*trace.Run, error) { return w.runs[a.Trial], nil },
 		Passing: []experiment.Answer{w.play(experiment.Control(delay.Test, nil))}, Failing: []experiment.Answer{w.play(delay), w.play(delay), w.play(delay)},
+	}
+	if w.always {
+		control := experiment.Control(delay.Test, nil)
+		q.Passing, q.Failing = nil, []experiment.Answer{w.play(control), w.play(control)}
 	}
 	if w.byItself {
 		paused := delay.With(func(o *probe.Order) { o.At = probe.AtTestWrite })
@@ -173,4 +177,11 @@ func TestAFailureWithNoFaultGetsADelay(t *testing.T) {
 	g.Expect(r).To(And(HaveField("Cause", result.CauseEarlyAction), HaveField("Amplified", experiment.Count{Failures: 3, Runs: 3})))
 	g.Expect(r.Amplifier.Orders).To(Equal(w.delay().Orders))
 	g.Expect(w.history.Failures()).To(HaveLen(3), "an inquiry's runs are evidence of nothing else")
+}
+
+func TestAFailureThatAlwaysComesNeedsNoDelay(t *testing.T) {
+	in := recorded(t, "TestCauseEarlyAction")
+	nothingLate(&in)
+	r, _ := (&world{in: in, cures: stopAt("delete"), byItself: true, always: true}).explain(t)
+	NewWithT(t).Expect(r).To(And(HaveField("Cause", result.CauseEarlyAction), HaveField("Amplified", BeZero())))
 }

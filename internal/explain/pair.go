@@ -38,7 +38,7 @@ func newPair(c *comparison, at place, cured *story, delay probe.Order) *pair {
 // awaited is something that has happened during the stop.
 type awaited struct {
 	until probe.Until
-	// record is the cured run's write, start or event. It is nil if that run shows nothing.
+	// record is the cured run's write, start or event.
 	record *probe.Record
 }
 
@@ -57,7 +57,12 @@ func (p *pair) candidates() (all []awaited) {
 			all = append(all, awaited{probe.Until{Write: p.landing(w)}, w})
 		}
 	}
-	return append(all[:min(len(all), mostCandidates)], awaited{probe.Until{Rest: true}, p.released()})
+	all = all[:min(len(all), mostCandidates)]
+	// A stop during which nothing was released may have cured the test by time alone.
+	if held := p.released(); held != nil {
+		all = append(all, awaited{atRest, held})
+	}
+	return all
 }
 
 func (p *pair) during(t time.Time) bool { return t.After(p.from) && !t.After(p.to) }
@@ -179,6 +184,9 @@ func (p *pair) released() (held *probe.Record) {
 		if held == nil && p.during(releaseOf(span)) {
 			held = span.Record
 		}
+	}
+	if starts := p.starts(); held == nil && p.delay.At.IsStart() && len(starts) > 0 {
+		return starts[0]
 	}
 	return held
 }

@@ -17,7 +17,6 @@ const mostWaits = 4
 // waitsFor begins with the signs of what was proved. The other writes of the stop may follow from that too.
 func (p *pair) waitsFor(e awaited) (waits []result.Wait) {
 	switch r := e.record; {
-	case r == nil:
 	case r.Verb == call.Watch && p.isCreation(r):
 		waits = []result.Wait{{For: result.SignCached, Kind: p.kind(r), Lines: p.linesNaming(r)}}
 	case r.IsRequest():
@@ -26,7 +25,7 @@ func (p *pair) waitsFor(e awaited) (waits []result.Wait) {
 	if w := p.write(); p.acts() && w.Verb == call.Create && !w.Succeeded() && p.cured.lands(p.move) {
 		waits = append(waits, result.Wait{For: result.SignAccepted})
 	}
-	if !e.until.Rest {
+	if e.until != atRest {
 		for _, w := range slices.DeleteFunc(p.writes(), func(w *probe.Record) bool { return w == e.record }) {
 			waits = append(waits, p.signsOf(w)...)
 		}
@@ -47,7 +46,7 @@ func (p *pair) waitsForStart(e awaited) []result.Wait {
 	// That a controller has started shows only in what it does.
 	var waits []result.Wait
 	for _, w := range p.writes() {
-		if pass := p.cured.passes[w.Pass]; e.until.Rest || pass != nil && pass.Part == e.until.Part {
+		if pass := p.cured.passes[w.Pass]; e.until == atRest || pass != nil && pass.Part == e.until.Part {
 			waits = append(waits, p.signsOf(w)...)
 		}
 	}

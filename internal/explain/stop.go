@@ -2,6 +2,7 @@ package explain
 
 import (
 	"slices"
+	"time"
 
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/probe"
@@ -16,51 +17,48 @@ type place struct {
 	after bool
 }
 
+// atRest waits longer than the 100 ms at which client-go looks whether its caches have synced.
+var atRest = probe.Until{Rest: 200 * time.Millisecond}
+
+// The stops at the likeliest places wait out the second by which many controllers batch their work. Were they to end too
+// soon, an earlier line would be blamed.
+const likeliest, longRest = 2, 1200 * time.Millisecond
+
 // findStop looks for the last place at which a wait for all to come to rest cures the test. It then looks for one
 // thing that is enough to wait for there.
 func (t *trials) findStop() *finding {
 	places := t.c.places()
-	resting := func(some []place) bool { return t.cures(t.stopping(some, probe.Until{Rest: true})) }
-	// One of the first two is mostly right. Past them, it is worth a run to know whether any is.
-	var needed []place
-	for _, count := range []int{1, 2, len(places)} {
-		if needed == nil && t.next == nil && 0 < count && count <= len(places) && resting(places[:count]) {
-			needed, _ = experiment.Minimize(places[:count], resting)
-		}
+	// Past the likeliest, it is worth a run to know whether any place will do.
+	enough := func(count int) bool {
+		return (count <= likeliest || t.cures(t.stopping(places, atRest))) && t.cures(t.stopping(places[:count], atRest))
 	}
-	if needed == nil || t.next != nil {
+	if len(places) == 0 {
 		return nil
 	}
-	rested := t.stopping(needed, probe.Until{Rest: true})
-	if !t.cures(rested) {
+	count := experiment.Fewest(len(places), enough)
+	// If it takes several stops, no one line is to blame. Time alone may be what they give.
+	last := places[count-1 : count]
+	if !enough(count) || t.next != nil || !t.cures(t.stopping(last, atRest)) {
 		return nil
 	}
-	p := newPair(t.c, needed[0], t.curedStory(rested), t.base.Order())
-	sham := t.stopping(needed, probe.Until{})
+	p := newPair(t.c, last[0], t.curedStory(t.stopping(last, atRest)), t.base.Order())
 	for _, e := range p.candidates() {
-		if evidence := t.prove(t.stopping(needed, e.until), sham); evidence != "" {
+		if evidence := t.prove(t.stopping(last, e.until), t.stopping(last, probe.Until{})); evidence != "" {
 			return p.finding(e, evidence)
 		}
 	}
 	return nil
 }
 
-// stopping returns the question with a stop at some places. The first waits for until. The others wait for rest, unless
-// it is a sham.
+// stopping returns the question with a stop at some places.
 func (t *trials) stopping(places []place, until probe.Until) experiment.Question {
-	var stops []probe.Stop
-	enforced := map[string]probe.Enforcement{}
-	for _, p := range t.c.places() { // The same places must make the same question, in whichever sequence they come.
-		i := slices.Index(places, p)
-		if i < 0 {
-			continue
-		}
+	all, enforced := t.c.places(), map[string]probe.Enforcement{}
+	for _, p := range places {
 		stop := probe.Stop{Move: p.id, After: p.after, Until: until}
-		if i > 0 {
-			stop.Until = probe.Until{Rest: until != probe.Until{}}
+		if until == atRest && slices.Index(all, p) < likeliest {
+			stop.Until.Rest = longRest
 		}
-		stops = append(enforced[p.name.test].Stops, stop)
-		enforced[p.name.test] = probe.Enforcement{Stops: stops}
+		enforced[p.name.test] = probe.Enforcement{Stops: append(enforced[p.name.test].Stops, stop)}
 	}
 	return t.under(enforced)
 }
@@ -76,7 +74,7 @@ func (c *comparison) places() (all []place) {
 			return
 		}
 		stillLate := slices.ContainsFunc(c.failing.holds, func(span trace.Span) bool { return releaseOf(span).After(moment) })
-		if stillLate && !slices.Contains(all, place{m, after}) {
+		if (stillLate || len(c.failing.holds) == 0) && !slices.Contains(all, place{m, after}) {
 			all = append(all, place{m, after})
 		}
 	}

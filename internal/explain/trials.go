@@ -106,7 +106,7 @@ func (t *trials) prove(q, sham experiment.Question) (evidence string) {
 	cured, _ := t.sort(q)
 	spared, stayed := t.sort(sham)
 	tally := experiment.Tally{Chased: true}
-	for _, a := range slices.Concat(t.History.Answers(t.base), spared, stayed) {
+	for _, a := range slices.Concat(t.answersTo(t.base), spared, stayed) {
 		if a.Failure == nil || t.isTheFailure(a) {
 			tally.AddWith(a.Failure != nil)
 		}
@@ -129,7 +129,7 @@ func (t *trials) prove(q, sham experiment.Question) (evidence string) {
 		t.ask(q, experiment.Confirm, len(cured), moreCured)
 		t.ask(sham, experiment.Confirm, shams, moreShams)
 	case tally.Verdict() == experiment.Confirmed:
-		return fmt.Sprintf("under the same delay it got past that line %d times of %[1]d with that order enforced, and failed %d of %d without",
+		return fmt.Sprintf("it got past that line %d times of %[1]d with that order enforced, and failed %d of %d in like runs without",
 			len(cured), tally.With.Failures, tally.With.Runs)
 	}
 	return ""

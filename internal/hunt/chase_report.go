@@ -74,7 +74,7 @@ func (p *pursuit) lacksOthers(s *search) bool {
 
 // noteUntried tells of a failure that came in every run of a part of the suite, if no run of all of it has shown the same.
 func (p *pursuit) noteUntried() {
-	if s := p.where; p.found.Intervention.Fault == result.NoFault && !s.hasPassed() && s.scope.Flags != nil {
+	if s := p.where; p.found.Intervention.Fault == result.NoFault && !s.hasPassed() && s.scope.Flags != nil && !p.isCured() {
 		p.report.Notes = append(p.report.Notes, fmt.Sprintf("%v never passed %s, and was not seen to fail with the whole package: it may need other tests before it", p.target, s.scope.Name))
 	}
 }

@@ -21,6 +21,8 @@ type subject struct {
 	fault, write string
 }
 
+func subjectOf(c fault.Case) subject { return subject{c.Seen.Mark(), c.Intervention.Fault, c.Write} }
+
 // inquire asks what it takes to explain a hunt's findings. A failure that comes by itself waits until the faults are
 // done with its test, since one of them may yet take it.
 func (s *search) inquire(r *fault.Review) error {
@@ -28,7 +30,7 @@ func (s *search) inquire(r *fault.Review) error {
 		return slices.ContainsFunc(r.Questions, func(q experiment.Question) bool { return q.Test == c.Seen.Test })
 	}
 	for _, c := range slices.Concat(r.Cases, slices.DeleteFunc(s.naturalCases(), busy)) {
-		if c.Verdict != experiment.Confirmed || s.config.accepted.Has(s.keyOf(c)) {
+		if c.Verdict != experiment.Confirmed || c.Seen.Frame && c.Intervention.Fault == result.NoFault || s.config.accepted.Has(s.keyOf(c)) {
 			continue
 		}
 		_, questions, err := s.inquiryOf(c).Review()
@@ -56,9 +58,38 @@ func (p *pursuit) explain() {
 	})
 }
 
+// tryWaiting is for a target that has failed in each run so far. If a wait cures it, then it needs neither a fault nor
+// the tests that were left out.
+func (p *pursuit) tryWaiting(s *search) {
+	if p.over() || s.hasPassed() || len(s.naturalTargets()) == 0 {
+		return
+	}
+	if _, lost := s.naturalTargets()[0].Seen.Lost(); lost {
+		return
+	}
+	s.controlsDue = max(mostTries-len(s.controls), 0)
+	p.ask(s, askNothing)
+	if s.hasPassed() {
+		return
+	}
+	c := s.naturalTargets()[0]
+	p.found, p.where = &c, s
+	p.explain()
+	if !p.isCured() {
+		p.found, p.where = nil, nil
+		delete(s.inquiries, subjectOf(c))
+	}
+}
+
+// isCured reports whether an order has been shown to make the failure go that the pursuit has found.
+func (p *pursuit) isCured() bool {
+	explained, _, _ := p.where.inquiryOf(*p.found).Review()
+	return explained.Proof == result.ProofIntervention
+}
+
 // inquiryOf returns a confirmed case's. It goes by the runs that the case had when it was first asked for.
 func (s *search) inquiryOf(c fault.Case) *explain.Inquiry {
-	key := subject{c.Seen.Mark(), c.Intervention.Fault, c.Write}
+	key := subjectOf(c)
 	if q := s.inquiries[key]; q != nil && q.Fault.Repeats(c.Intervention) && (len(q.Passing) > 0 || len(s.passes(c)) == 0) {
 		return q
 	}

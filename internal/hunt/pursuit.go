@@ -145,6 +145,7 @@ func (p *pursuit) chase() {
 		if p.target.Shuffled && !s.hasFailedUnaided() && i+1 < len(scopes) {
 			p.tryOrder(p.wider(s, scopes[i+1]))
 		}
+		p.tryWaiting(s)
 		p.tryFaults(s)
 		if p.over() {
 			return
@@ -168,17 +169,17 @@ func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
 	p.tryFurther(s)
 	p.tryEarlierTests(s)
 	p.tryNewServers(s)
-	// The whole package may take long, so it comes last.
-	for _, scope := range wider[:max(len(wider)-1, min(len(wider), 1))] {
-		p.tryCompany(p.wider(s, scope))
-	}
-	for _, stall := range p.stalls()[1:] {
-		for _, schedules := range p.rounds(s) {
-			p.tryDelays(s, schedules, stall, s.before(s.candidates()))
+	// Longer stalls and wider scopes take turns, since each is dearer than the one before.
+	longer := p.stalls()[1:]
+	for i := range max(len(longer), len(wider)) {
+		if i < len(longer) {
+			for _, schedules := range p.rounds(s) {
+				p.tryDelays(s, schedules, longer[i], s.before(s.candidates()))
+			}
 		}
-	}
-	if len(wider) > 1 {
-		p.tryCompany(p.wider(s, wider[len(wider)-1]))
+		if i < len(wider) {
+			p.tryCompany(p.wider(s, wider[i]))
+		}
 	}
 }
 

@@ -47,8 +47,8 @@ type Stop struct {
 
 // Until is what a Stop waits for. The zero Until waits for nothing, and makes a sham.
 type Until struct {
-	// Rest waits until nothing is held and nothing moves.
-	Rest bool `json:"rest,omitempty"`
+	// Rest waits until nothing is held or starting, no controller has asked to be called again soon, and nothing has moved for so long.
+	Rest time.Duration `json:"rest,omitempty"`
 	// Part waits until that part of a manager is ready.
 	Part  string  `json:"part,omitempty"`
 	Write Landing `json:"write,omitzero"`
@@ -83,8 +83,6 @@ type Extension struct {
 }
 
 const (
-	// rest is longer than the 100 ms at which client-go looks whether its caches have synced.
-	rest = 200 * time.Millisecond
 	// longestStop ends a stop beside a controller that never rests, or whose write doesn't come.
 	longestStop = 4 * time.Second
 	stopPoll    = 5 * time.Millisecond
@@ -94,8 +92,31 @@ const (
 type progress struct {
 	moves  Moves
 	landed []*Record
+	// requeued is the latest time at which a controller has asked to be called again, if a stop could wait that long.
+	requeued time.Time
 	// starting counts the parts of managers that aren't ready yet, by name. A part that has never been due isn't in it.
 	starting map[string]int
+	// awaitsControllers says that no controller has become ready since a cache last started, which was at cacheStarted.
+	awaitsControllers bool
+	cacheStarted      time.Time
+}
+
+// isStarting reports whether a manager has yet to get all of its parts ready.
+func (p progress) isStarting(now time.Time) bool {
+	for _, count := range p.starting {
+		if count > 0 {
+			return true
+		}
+	}
+	return p.awaitsControllers && now.Sub(p.cacheStarted) < managerStart
+}
+
+func (s *scheduler) noteRequeue(after time.Duration) {
+	due := s.lock().Add(after)
+	defer s.mu.Unlock()
+	if after > 0 && after < longestStop && due.After(s.progress.requeued) {
+		s.progress.requeued = due
+	}
 }
 
 // beginMove is called with each request, wait and read from a cache. It returns when that may go on, and the caller
@@ -139,7 +160,7 @@ func (s *scheduler) stop(until Until, at *Record) {
 		now := s.lock()
 		met := s.has(now, began, until)
 		if met || now.Sub(began) >= longestStop+s.order.Stall {
-			w.record.RanOut = !met && !until.Rest
+			w.record.RanOut = !met && until.Rest == 0
 			s.lingered = lingered
 			s.popWait(now, w)
 			s.write(&w.record)
@@ -153,8 +174,8 @@ func (s *scheduler) stop(until Until, at *Record) {
 
 func (s *scheduler) has(now, began time.Time, until Until) bool {
 	switch {
-	case until.Rest:
-		return len(s.held) == 0 && now.Sub(began) >= rest && s.traffic.isQuiet(now, rest)
+	case until.Rest > 0:
+		return len(s.held) == 0 && !s.progress.isStarting(now) && min(now.Sub(began), now.Sub(s.progress.requeued)) >= until.Rest && s.traffic.isQuiet(now, until.Rest)
 	case until.Part != "":
 		starting, due := s.progress.starting[until.Part]
 		return due && starting == 0

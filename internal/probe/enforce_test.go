@@ -27,16 +27,22 @@ func TestALandingCountsOnlyWritesThatChangeItsObject(t *testing.T) {
 }
 
 func TestRestTakesAllToBeReleased(t *testing.T) {
+	const rest = 200 * time.Millisecond
 	b := lagging(t, nil)
 	began, released := b.time, b.event("pods")
 	b.pass(rest + 10*time.Millisecond)
-	if b.has(b.time, began, Until{Rest: true}) {
+	if b.has(b.time, began, Until{Rest: rest}) {
 		t.Error("all is at rest though an event is held")
 	}
 	b.until(released)
 	b.pass(rest)
-	if !b.has(b.time, began, Until{Rest: true}) || !b.has(b.time, b.time, Until{}) {
+	if !b.has(b.time, began, Until{Rest: rest}) || !b.has(b.time, b.time, Until{}) {
 		t.Error("a stop goes on waiting")
+	}
+	b.noteRequeue(time.Second)
+	b.pass(time.Second)
+	if b.has(b.time, began, Until{Rest: rest}) {
+		t.Error("all is at rest though a controller is due")
 	}
 }
 

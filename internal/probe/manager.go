@@ -24,6 +24,9 @@ func (p *Probe) Starting(part string, cancel <-chan struct{}) (started func()) {
 		r.Holdable = AtControllerStart
 	}
 	s.progress.starting[part]++
+	if part == CachePart {
+		s.progress.awaitsControllers, s.progress.cacheStarted = true, now
+	}
 	released := s.tryHold(now, r)
 	s.sitOut(now, released, cancel)
 	if released != nil {
@@ -33,6 +36,9 @@ func (p *Probe) Starting(part string, cancel <-chan struct{}) (started func()) {
 		r.End = s.lock()
 		defer s.mu.Unlock()
 		s.progress.starting[part]--
+		if r.Holdable == AtControllerStart {
+			s.progress.awaitsControllers = false
+		}
 		if released != nil {
 			s.traffic.inFlight--
 			s.traffic.moved = r.End
@@ -98,6 +104,7 @@ func (p *Probe) BeginPass(controller, key string) (end func(failed bool, requeue
 		for _, ended := range p.passes.after {
 			pass.Requeue = ended(pass)
 		}
+		p.scheduler.noteRequeue(pass.Requeue)
 		return pass.Requeue
 	}
 }

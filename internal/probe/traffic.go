@@ -154,7 +154,7 @@ func (s *scheduler) done(r *Record, poll bool) {
 		s.clock += requestCost
 	}
 	wrote := !r.Reads() && r.Succeeded() && !r.DryRun
-	if wrote && r.Caller != call.ByTest && s.order.At != "" {
+	if wrote && r.Caller != call.ByTest && (s.order.At != "" || len(s.order.Enforce.Stops) > 0) {
 		s.progress.landed = append(s.progress.landed, r)
 	}
 	if poll && !wrote && s.stretch.polled.IsZero() {
@@ -207,10 +207,13 @@ func (s *scheduler) arrive(r *Record) <-chan struct{} {
 	return nil
 }
 
-// IsWatched reports whether a controller watches a resource.
-func (p *Probe) IsWatched(resource string) bool {
+// managerStart is how long after its cache a manager may take to open its controllers' watches.
+const managerStart = 3 * time.Second
+
+// MayBeWatched reports whether a controller watches a resource, or a manager that is starting may be about to.
+func (p *Probe) MayBeWatched(resource string) bool {
 	s := p.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.traffic.watchers[resource] > 0
+	return s.traffic.watchers[resource] > 0 || s.progress.isStarting(s.now())
 }

@@ -158,7 +158,7 @@ func (t *Tap) describe(x *inject.Exchange) *probe.Record {
 	case x.Reads() || r.DryRun || x.Resource == "" || x.Vital():
 	case x.Caller == call.ByTest && !r.Detached:
 		// A pause gives nobody a start unless somebody learns of the write.
-		if t.probe.IsWatched(x.Qualified()) {
+		if t.probe.MayBeWatched(x.Qualified()) {
 			r.Holdable = probe.AtTestWrite
 		}
 	case x.Caller != call.ByTest && !x.Stack.Has("net/http.serverHandler"): // A webhook holds up the request that called it.
