@@ -52,14 +52,14 @@ func (w *world) play(q experiment.Question) experiment.Answer {
 	return answers[len(answers)-1]
 }
 
-// withStops returns the passing run. Each stop fills the time between two of its moves.
+// withStops returns the passing run. Each stop takes in all that has happened by the end of its move.
 func (w *world) withStops(q experiment.Question) *trace.Run {
 	run := &trace.Run{Records: slices.Clone(w.in.Passing.Records), Events: w.in.Passing.Events}
 	moves := compare(w.in).passing.moves
 	for test, order := range q.Orders {
 		for _, stop := range order.Enforce.Stops {
 			i := slices.IndexFunc(moves, func(m *move) bool { return m.name.test == test && m.id == stop.Move })
-			r := &probe.Record{What: probe.Stopped, During: test, Frames: moves[i].record().Frames, Start: moves[max(i-1, 0)].start, End: moves[i].start}
+			r := &probe.Record{What: probe.Stopped, During: test, Frames: moves[i].record().Frames, Start: moves[0].start, End: moves[i].end}
 			if stop.After {
 				r.Start, r.End = moves[i].end, moves[min(i+1, len(moves)-1)].end
 			}

@@ -23,7 +23,7 @@ func (p *pair) waitsFor(e awaited) (waits []result.Wait) {
 		waits = p.signsOf(r)
 	}
 	if w := p.write(); p.acts() && w.Verb == call.Create && !w.Succeeded() && p.cured.lands(p.move) {
-		waits = append(waits, result.Wait{For: result.SignAccepted})
+		waits = slices.Insert(waits, 0, result.Wait{For: result.SignAccepted})
 	}
 	if e.until != atRest {
 		for _, w := range slices.DeleteFunc(p.writes(), func(w *probe.Record) bool { return w == e.record }) {

@@ -250,6 +250,8 @@ func (p *proof) replay(ctx context.Context) (shown string, err error) {
 	switch {
 	case err != nil:
 		return "", err
+	// One test may have the same race at several lines. A patch that only waits can't have caused the later failure.
+	case reading.Past && len(waitsOf(p.finding.replay.Finding)) > 0:
 	case reading.Result != fault.Survived:
 		return "", fmt.Errorf("%w: with it, %s", errUnproven, reading.Why)
 	}

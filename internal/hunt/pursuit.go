@@ -120,7 +120,7 @@ func (p *pursuit) control(s *search) {
 		}
 		_, lost := failures[0].Lost()
 		own := p.target.Names(failures[0].Test)
-		if own && !lost && (try > 0 || !s.isTarget(failures[0]) || s.buildsOnOthers()) {
+		if own && !lost && (try > 0 || s.buildsOnOthers()) {
 			return
 		}
 	}

@@ -45,7 +45,8 @@ func (p *player) replay(ctx context.Context, pkg *gotest.Package) (fault.Reading
 		return *cmp.Or(script.Settled, &fault.Reading{}), err
 	}
 	needed := cmp.Or(p.recipe.Count, experiment.Count{Failures: p.Finding.Failures, Runs: p.Finding.Trials}).PassesToRuleOut()
-	runs, doubt, again := min(needed, mostRuns), "", ""
+	runs, again := min(needed, mostRuns), ""
+	var doubt fault.Reading
 	for try := range runs {
 		fmt.Fprint(p.Log, again)
 		run, err := p.play(ctx, script.Orders[min(try, len(script.Orders)-1)], p.Output)
@@ -56,14 +57,18 @@ func (p *player) replay(ctx context.Context, pkg *gotest.Package) (fault.Reading
 		case fault.Passed:
 			again = "\nit didn't fail in that run; trying again\n"
 		case fault.Doubtful:
-			doubt, again = reading.Why, "\nthat run didn't tell; trying again\n"
+			again = "\nthat run didn't tell; trying again\n"
+			if doubt.Why == "" || doubt.Past {
+				doubt = reading
+			}
 		default:
 			return reading, nil
 		}
 	}
 	switch {
-	case doubt != "":
-		return fault.Unknown.Reads("%s", doubt), nil
+	case doubt.Why != "":
+		doubt.Result, doubt.Past = fault.Unknown, doubt.Past && runs == needed
+		return doubt, nil
 	case runs < needed:
 		return fault.Unknown.Reads("%s, but so rare a failure takes %d runs to rule out: use flakekit run", script.Passed(runs), needed), nil
 	}

@@ -30,6 +30,8 @@ func (f File) Await(line int, wait result.Wait, naming []int) (patches [][]Edit,
 	at := s.Pos()
 	if wait.After {
 		offset, at = end, s.End()
+	} else if heading := f.headingOf(s); heading != nil {
+		offset, _ = f.span(heading)
 	}
 	for _, fill := range f.waysTo(wait, line, naming, at) {
 		w := f.newPoll(at)
@@ -81,6 +83,17 @@ func (f File) outermostOn(line int) (found ast.Stmt) {
 		found = f.statementOf(retry.Call)
 	}
 	return found
+}
+
+// headingOf returns the statement just above another, if that is a By of Ginkgo's with only a text. Otherwise it returns nil.
+func (f File) headingOf(s ast.Stmt) ast.Stmt {
+	list := listOf(f.Parent(s))
+	if above, ok := list[max(slices.Index(list, s)-1, 0)].(*ast.ExprStmt); ok && above != s {
+		if call, ok := above.X.(*ast.CallExpr); ok && f.CalleeIn(call, "onsi/ginkgo") == "By" && len(call.Args) == 1 {
+			return above
+		}
+	}
+	return nil
 }
 
 func isManager(t types.Type) bool {

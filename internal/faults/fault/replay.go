@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
+	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/code/source"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
+	"github.com/flakekit/flakekit/internal/run/gotest"
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
@@ -38,6 +41,8 @@ type Script struct {
 type Reading struct {
 	Result Result
 	Why    string
+	// Past says that the test has got past the finding's line, and has failed only after a further write of its own.
+	Past bool
 }
 
 // Result is what a replay, or one run of it, comes to.
@@ -54,7 +59,7 @@ const (
 
 // Reads returns a reading with a formatted text.
 func (r Result) Reads(format string, args ...any) Reading {
-	return Reading{r, fmt.Sprintf(format, args...)}
+	return Reading{Result: r, Why: fmt.Sprintf(format, args...)}
 }
 
 // Settles returns the script that needs no run.
@@ -77,6 +82,10 @@ func (p Player) Repeat(orders map[string]probe.Order, under string, applied func
 			return Doubtful.Reads("%q didn't run: another test failed first, or it has been renamed", r.Test)
 		case o.Failure != nil && (o.Failure.Location == location || rewritten && happened && outcomes[first].Test == r.Test):
 			return Reproduced.Reads("%q failed at %s %s", r.Test, cmp.Or(o.Failure.Location, "no known line"), under)
+		case o.Failure != nil && happened && writesBelow(run, r.Test, location):
+			reading := Doubtful.Reads("%q got past %s %s, and then failed at %s, which may be another race", r.Test, location, under, o.Failure.InTest())
+			reading.Past = true
+			return reading
 		case o.Failure != nil:
 			return Doubtful.Reads("%q failed, but not in the way of the finding", r.Test)
 		case !happened:
@@ -86,4 +95,19 @@ func (p Player) Repeat(orders map[string]probe.Order, under string, applied func
 	}
 	passed := func(runs int) string { return fmt.Sprintf("%q passed %d times of %[2]d %s", r.Test, runs, under) }
 	return Script{Orders: []map[string]probe.Order{orders}, Read: read, Passed: passed}
+}
+
+// writesBelow reports whether a test, before it failed, sent a write from the statements below a line.
+func writesBelow(run *trace.Run, test, location string) bool {
+	file, line := gotest.SplitLocation(location)
+	failedAt := run.FailedAt(test)
+	return slices.ContainsFunc(run.Requests(), func(w *probe.Record) bool {
+		i := slices.IndexFunc(w.Frames, func(f call.Frame) bool { return strings.HasPrefix(f.At, file+":") })
+		if i < 0 || w.During != test || w.Caller != call.ByTest || w.Reads() || w.Start.After(failedAt) {
+			return false
+		}
+		_, own := gotest.SplitLocation(w.Frames[i].At)
+		_, failing := gotest.SplitLocation(run.Outcomes().Of(test).Failure.InTest())
+		return line < own && own <= failing
+	})
 }

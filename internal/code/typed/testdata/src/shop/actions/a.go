@@ -3,6 +3,7 @@ package actions
 import (
 	"context"
 
+	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,6 +30,7 @@ func times() {
 
 func finalizer(order *api.Order) {
 	mustCreate(ctx, k8s, order) // names it
+	ginkgo.By("deleting it")
 	// It is protected.
 	gomega.Expect(k8s.Delete(ctx, order)).To(gomega.Succeed()) // want "patched|finalizer - shop/protect"
 }
