@@ -11,7 +11,10 @@ import (
 	"github.com/flakekit/flakekit/internal/trace"
 )
 
-// findYield is for a test that fails when it is paused. It keeps the pause, and has the controllers wait for the test.
+// leastYield is how long a thing may be held for a test that isn't waiting.
+const leastYield = 300 * time.Millisecond
+
+// findYield is for a test that may be too slow. It keeps any pause, and has the controllers wait for the test.
 func (t *trials) findYield() *finding {
 	for _, yield := range t.c.yields() {
 		q := t.under(map[string]probe.Enforcement{t.base.Test: {Yield: yield}})
@@ -22,9 +25,12 @@ func (t *trials) findYield() *finding {
 	return nil
 }
 
-// firstPause returns when the test was first held up.
+// firstPause returns when the test was first held up or, if it never was, when its last write had landed.
 func (c *comparison) firstPause() time.Time {
 	first := c.failing.failedAt
+	if w := c.failing.lastTestWrite(first); w != nil && !c.paused() {
+		return w.End
+	}
 	for _, span := range c.failing.holdsOf(probe.AtTestWrite, probe.AtPoll) {
 		if span.Start.Before(first) {
 			first = span.Start
@@ -56,8 +62,11 @@ func (c *comparison) yields() (all []probe.Yield) {
 		all = append(all, probe.Yield{At: probe.AtWrite, Resource: ahead[i].Qualified()})
 	}
 	pauses := c.failing.holdsOf(probe.AtTestWrite)
+	last := c.failing.lastTestWrite(c.checkedAt)
 	if len(pauses) > 0 {
-		last := slices.MaxFunc(pauses, func(a, b trace.Span) int { return a.Start.Compare(b.Start) })
+		last = slices.MaxFunc(pauses, func(a, b trace.Span) int { return a.Start.Compare(b.Start) }).Record
+	}
+	if last != nil {
 		all = append(all, probe.Yield{At: probe.AtEvent, Resource: last.Qualified()})
 	}
 	if len(ahead) > 0 {

@@ -72,7 +72,8 @@ func (c *comparison) refusedBetween(first, last *probe.Record) bool {
 // repeatedPass: nothing is missing on the server, but a controller went through one step twice.
 // What that step does outside the cluster, and the test looks at, was then done twice too.
 func repeatedPass(c *comparison) *finding {
-	if c.passing == nil || len(c.lacksAtCheck()) > 0 {
+	// A wait that runs out on what the server has is about the cluster, where a second pass has changed nothing.
+	if c.passing == nil || len(c.lacksAtCheck()) > 0 || c.timedOut && len(c.check.requests) > 0 {
 		return nil
 	}
 	sent := func(s *story, at line) []*probe.Record {
@@ -94,7 +95,7 @@ func repeatedPass(c *comparison) *finding {
 		case refused >= 0 && (all[refused] == c.injected() || !c.timedOut):
 			f.why = fmt.Sprintf("after its %s got an error, the controller made the whole pass again, with whatever that does outside the cluster", c.request(w))
 			f.shown = append(f.shown, stepOf(all[refused], "succeeds"))
-		case stale != nil && c.injected() == nil:
+		case stale != nil && c.failing.missedBy(stale).held() && c.injected() == nil:
 			f.why = fmt.Sprintf("%s read a copy that lacked its own %s, and made the whole pass again, with whatever that does outside the cluster", controller(c.failing.passes[stale.Pass]), c.request(w))
 			f.shown = append(f.shown, stepOf(w, ""), stepOf(stale, ""), c.failing.missedBy(stale).step("comes before that read"))
 		default:

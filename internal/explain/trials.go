@@ -25,8 +25,11 @@ func (t *trials) findOrder() *finding {
 	// If it is the test that was paused, nothing can have been too slow for it. But a pause can move its wait away from a
 	// controller's timer, and holding that controller back would then cure it by accident. So more time is tried first.
 	ways := []func() *finding{t.findStop, t.findExtension}
-	if t.base.Order().At.PausesTest() {
+	switch at := t.base.Order().At; {
+	case at.PausesTest():
 		ways = []func() *finding{t.findExtension, t.findYield}
+	case at == "":
+		ways = append(ways, t.findYield)
 	}
 	for _, find := range ways {
 		if f := find(); f != nil || t.next != nil {
@@ -42,6 +45,9 @@ func (t *trials) under(enforced map[string]probe.Enforcement) experiment.Questio
 	q := experiment.Question{Fault: t.base.Fault, Test: t.base.Test, Orders: maps.Clone(t.base.Orders), Risky: true, Whole: t.base.Whole, Explains: true}
 	for test, order := range q.Orders {
 		order.Enforce = enforced[test]
+		if order.Enforce.Yield.At != "" {
+			order.Stall = max(order.Stall, leastYield)
+		}
 		order.Patient = order.Enforce.Extension.By > 0
 		q.Orders[test] = order
 	}

@@ -69,7 +69,7 @@ func (l Landing) Fits(w *Record) bool {
 	return changes && w.Scope() == l.Scope && (l.Name == "" || l.Name == w.Name) && (l.Mark == Mark{} || slices.Contains(w.Marks, l.Mark))
 }
 
-// Yield holds things at a point from the test's first pause on. They are released only for a wait that needs them.
+// Yield holds things at a point from the test's first pause on, or from its start if it gets none. They are released only for a wait that needs them.
 type Yield struct {
 	At Point `json:"at,omitempty"`
 	// Resource is empty for all.
@@ -189,10 +189,10 @@ func (s *scheduler) has(now, began time.Time, until Until) bool {
 	return count >= until.Write.Count
 }
 
-// holding returns the hold that applies to a record: the order's own or, once the test has paused, its Yield.
+// holding returns the hold that applies to a record: the order's own, or its Yield.
 func (s *scheduler) holding(r *Record) Hold {
 	yield := s.order.Enforce.Yield
-	if !s.yielding || yield.At == "" || r.Holdable.PausesTest() {
+	if !s.yielding && s.order.At != "" || yield.At == "" || r.Holdable.PausesTest() {
 		return s.order.Hold
 	}
 	hold := Hold{Schedule: Schedule{At: yield.At}}
