@@ -122,7 +122,7 @@ func (p *pair) earlyAction(f *finding, e awaited, first string) {
 	if p.wait != nil && p.site(p.wait) != p.site(w) {
 		code = "the wait around " + code
 	}
-	f.cause, f.at, f.waits = result.CauseEarlyAction, p.site(w), p.waitsFor(e)
+	f.cause, f.at, f.waits = result.CauseEarlyAction, p.site(p.record()), p.waitsFor(e)
 	f.why = fmt.Sprintf("%s had to come first, but the test's %s did", first, p.request(w))
 	f.advice = fmt.Sprintf("before %s, %s until %s", code, p.poll(f.at), p.until(e))
 	f.shown = append(f.shown, stepOf(w, ""))

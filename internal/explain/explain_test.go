@@ -73,8 +73,6 @@ func both(edits ...edit) edit {
 	}
 }
 
-func neverPassed(in *Input) { in.Passing = nil }
-
 // noDifference has the passing run do just what the failing one did.
 func noDifference(in *Input) { in.Passing = in.Failing }
 

@@ -10,7 +10,10 @@ import (
 
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/faults/conflict"
+	"github.com/flakekit/flakekit/internal/faults/delay"
 	"github.com/flakekit/flakekit/internal/faults/fault"
+	"github.com/flakekit/flakekit/internal/faults/slowcontroller"
+	"github.com/flakekit/flakekit/internal/faults/watchlag"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/replay"
 	"github.com/flakekit/flakekit/internal/run/gotest"
@@ -79,6 +82,9 @@ func (p *proof) run(ctx context.Context) (shown string, err error) {
 			p.meanings[test] = &meaning{restores: p.restores}
 		}
 	}
+	if err := p.screen(ctx); err != nil {
+		return "", err
+	}
 	if err := p.checkPasses(ctx); err != nil {
 		return "", err
 	}
@@ -89,6 +95,23 @@ func (p *proof) run(ctx context.Context) (shown string, err error) {
 		return p.replay(ctx)
 	}
 	return p.forceConflicts(ctx)
+}
+
+// screen is for a new wait, which may be for something that only comes at about the right time. The finding's own delay
+// needn't show that, so the test also gets those that a hunt would give it.
+func (p *proof) screen(ctx context.Context) error {
+	if p.finding == nil || len(waitsOf(p.finding.replay.Finding)) == 0 {
+		return nil
+	}
+	var holds []probe.Hold
+	for _, schedule := range []delay.Schedule{watchlag.Backward, slowcontroller.Backward, watchlag.Forward, slowcontroller.Forward} {
+		holds = append(holds, probe.Hold{Schedule: schedule.Schedule, Stall: delay.Usual})
+	}
+	failed, err := p.bench.Screen(ctx, p.finding.replay, p.patched.pkg, holds)
+	if failed != nil {
+		return fmt.Errorf("%w: with it, %s", errUnproven, failed.Why)
+	}
+	return err
 }
 
 func (p *proof) tests() []string { return slices.Sorted(maps.Keys(p.meanings)) }

@@ -20,6 +20,7 @@ import (
 	"github.com/flakekit/flakekit/internal/code/changed"
 	"github.com/flakekit/flakekit/internal/explain"
 	"github.com/flakekit/flakekit/internal/faults"
+	"github.com/flakekit/flakekit/internal/faults/delay"
 	"github.com/flakekit/flakekit/internal/journal"
 	"github.com/flakekit/flakekit/internal/journal/outdir"
 	"github.com/flakekit/flakekit/internal/result"
@@ -30,8 +31,8 @@ import (
 )
 
 const (
-	// DefaultDelay is about the longest that a busy CI runner holds a process up.
-	DefaultDelay = 300 * time.Millisecond
+	// DefaultDelay is the longest stall that a hunt tries, unless it is told another.
+	DefaultDelay = delay.Usual
 	// A control that flakes hides the sites behind the failure, so there are several.
 	controls   = 3
 	mostShards = 1000

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/flakekit/flakekit/internal/code/source"
 	"github.com/flakekit/flakekit/internal/faults"
 	"github.com/flakekit/flakekit/internal/faults/fault"
 	"github.com/flakekit/flakekit/internal/probe"
@@ -50,4 +51,26 @@ func (b *Bench) Replay(ctx context.Context, p Replay, pkg *gotest.Package, plain
 	player := &player{Replay: p, launcher: b.launcher, plain: plain, leaves: true}
 	reading, err := player.replay(ctx, pkg)
 	return reading, player.played, err
+}
+
+// Screen runs a finding's test under some holds, one in each run, and returns the first reading that has its failure or
+// a sibling of that. It returns nil if there is none.
+func (b *Bench) Screen(ctx context.Context, p Replay, pkg *gotest.Package, holds []probe.Hold) (*fault.Reading, error) {
+	player := &player{Replay: p, launcher: b.launcher}
+	script, err := player.prepare(ctx, pkg)
+	if err != nil || script.Settled != nil {
+		return nil, err
+	}
+	for _, hold := range holds {
+		orders := map[string]probe.Order{p.Finding.Test: {Hold: hold, Patient: true}}
+		run, err := player.play(ctx, orders, nil)
+		if err != nil {
+			return nil, err
+		}
+		read := fault.Player{Code: source.New(pkg.Module), Finding: p.Finding, Recipe: player.recipe}.Repeat(orders, "under another delay", func(*trace.Run, trace.Outcomes) bool { return true }).Read
+		if reading := read(run); reading.Result == fault.Reproduced || reading.Below && !reading.Past {
+			return &reading, nil
+		}
+	}
+	return nil, nil
 }

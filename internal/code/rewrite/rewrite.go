@@ -234,13 +234,19 @@ func (p *patch) useAs(name, importPath string, at token.Pos) string {
 // addImport puts it beside the import whose path is most like it.
 func (p *patch) addImport(importPath, line string) {
 	isStandard := func(path string) bool { return !strings.Contains(strings.Split(path, "/")[0], ".") }
+	// A project mostly keeps its own packages in a group of their own.
+	own := strings.SplitAfterN(p.Types.Path(), "/", 3)
+	isOwn := func(path string) bool { return len(own) == 3 && strings.HasPrefix(path, own[0]+own[1]) }
 	var nearest *ast.ImportSpec
 	best := -1
 	for _, spec := range p.Tree.Imports {
 		other, _ := strconv.Unquote(spec.Path.Value)
 		likeness := 0
 		if isStandard(other) == isStandard(importPath) {
-			likeness = len(importPath) // more than all else together
+			likeness = 3 * len(importPath) // more than all else together
+		}
+		if isOwn(other) == isOwn(importPath) {
+			likeness += strings.Count(importPath, "/") + 2 // more than all that follows
 		}
 		if strings.Contains(other, "k8s.io/") && strings.Contains(importPath, "k8s.io/") {
 			likeness++

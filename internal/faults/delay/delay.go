@@ -12,6 +12,9 @@ import (
 	"github.com/flakekit/flakekit/internal/probe"
 )
 
+// Usual is about the longest that a busy CI runner holds a process up.
+const Usual = 300 * time.Millisecond
+
 // Kind is all that is particular to one such fault.
 type Kind interface {
 	About() fault.About

@@ -41,8 +41,9 @@ type Script struct {
 type Reading struct {
 	Result Result
 	Why    string
-	// Past says that the test has got past the finding's line, and has failed only after a further write of its own.
-	Past bool
+	// Below says that the test has got past the finding's line, and has failed further down. Past says that it has made a
+	// further write in between, so that the failure is no mere sibling of the finding's.
+	Below, Past bool
 }
 
 // Result is what a replay, or one run of it, comes to.
@@ -82,9 +83,9 @@ func (p Player) Repeat(orders map[string]probe.Order, under string, applied func
 			return Doubtful.Reads("%q didn't run: another test failed first, or it has been renamed", r.Test)
 		case o.Failure != nil && (o.Failure.Location == location || rewritten && happened && outcomes[first].Test == r.Test):
 			return Reproduced.Reads("%q failed at %s %s", r.Test, cmp.Or(o.Failure.Location, "no known line"), under)
-		case o.Failure != nil && happened && writesBelow(run, r.Test, location):
+		case o.Failure != nil && isBelow(o.Failure.InTest(), location):
 			reading := Doubtful.Reads("%q got past %s %s, and then failed at %s, which may be another race", r.Test, location, under, o.Failure.InTest())
-			reading.Past = true
+			reading.Below, reading.Past = true, happened && writesBelow(run, r.Test, location)
 			return reading
 		case o.Failure != nil:
 			return Doubtful.Reads("%q failed, but not in the way of the finding", r.Test)
@@ -95,6 +96,12 @@ func (p Player) Repeat(orders map[string]probe.Order, under string, applied func
 	}
 	passed := func(runs int) string { return fmt.Sprintf("%q passed %d times of %[2]d %s", r.Test, runs, under) }
 	return Script{Orders: []map[string]probe.Order{orders}, Read: read, Passed: passed}
+}
+
+func isBelow(location, other string) bool {
+	file, line := gotest.SplitLocation(location)
+	otherFile, otherLine := gotest.SplitLocation(other)
+	return file == otherFile && line > otherLine
 }
 
 // writesBelow reports whether a test, before it failed, sent a write from the statements below a line.

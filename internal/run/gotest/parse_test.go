@@ -35,29 +35,29 @@ var streams = map[string]struct {
 }{
 	"CRLF, -trimpath and an unfinished line": {
 		"^=== RUN   TestA\r\n    example.com/m/a_test.go:5: bad\r\n        more\r\nhalf^--- FAIL: TestA (0.00s)\r\n^FAIL\r\n", ending{Exit: proc.Exit{Code: 1}},
-		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "bad\nmore"}},
+		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "", "bad\nmore"}},
 	},
 	"an error after output with no newline": {
 		"^=== RUN   TestA\nworking...    /no such/module/a_test.go:5: bad\n^--- FAIL: TestA (0.00s)\n^FAIL\n", ending{Exit: proc.Exit{Code: 1}},
-		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "bad"}},
+		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "", "bad"}},
 	},
 	"killed with a test paused": {
 		"^=== RUN   TestA\n^=== PAUSE TestA\n^=== RUN   TestB\nlast words", ending{Exit: proc.Exit{Code: -1, Status: "signal: killed"}},
-		[]Case{{Test{Name: "TestB"}, true}}, []Failure{{Test{Name: "TestB"}, BadExit, "", "signal: killed in the middle of the test\nlast words"}},
+		[]Case{{Test{Name: "TestB"}, true}}, []Failure{{Test{Name: "TestB"}, BadExit, "", "", "signal: killed in the middle of the test\nlast words"}},
 	},
 	"a crash among parallel tests": {
 		"^=== RUN   TestA\n^=== PAUSE TestA\n^=== RUN   TestB\n^=== PAUSE TestB\n^=== CONT  TestA\n^=== CONT  TestB\n" +
 			"fatal error: concurrent map writes\n\ngoroutine 9 [running]:\nlib.F()\n\t/no such/module/vendor/lib/f.go:1 +0x1\nm.TestA.func1()\n\t/no such/module/a_test.go:7 +0x1\n",
 		ending{Exit: proc.Exit{Code: 2}},
-		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Panic, "a_test.go:7", "fatal error: concurrent map writes"}},
+		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Panic, "a_test.go:7", "", "fatal error: concurrent map writes"}},
 	},
 	"a hang in TestMain": {
 		"SIGQUIT: quit\n\ngoroutine 1 gp=0x1 [sleep]:\nm.TestMain()\n\t/no such/module/a_test.go:3 +0x1 fp=0x2\nmain.main()\n", ending{proc.Exit{Code: 2}, time.Minute},
-		nil, []Failure{{Test{}, Timeout, "a_test.go:3", "still running after 1m0s"}},
+		nil, []Failure{{Test{}, Timeout, "a_test.go:3", "", "still running after 1m0s"}},
 	},
 	"a test that runs twice": {
 		"^=== RUN   TestA\n^--- FAIL: TestA (0.00s)\n^=== RUN   TestA\n^--- PASS: TestA (0.00s)\n^FAIL\n", ending{Exit: proc.Exit{Code: 1}},
-		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "", "failed without a message"}},
+		[]Case{{Test{Name: "TestA"}, true}}, []Failure{{Test{Name: "TestA"}, Failed, "", "", "failed without a message"}},
 	},
 }
 
@@ -95,7 +95,7 @@ func TestMarkedErrors(t *testing.T) {
 		"    example.com/m/a_test.go:6: only a log\n^--- FAIL: TestA (0.00s)\n^FAIL\n"
 	var plain bytes.Buffer
 	_, _ = (&unescaper{w: &plain}).Write(marked(output))
-	want := []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "bad --- PASS: TestA (0s)\nmore"}}
+	want := []Failure{{Test{Name: "TestA"}, Failed, "a_test.go:5", "", "bad --- PASS: TestA (0s)\nmore"}}
 	if r := parse(plain.Bytes(), 7, ending{Exit: proc.Exit{Code: 1}}); !reflect.DeepEqual(r.Failures, want) {
 		t.Errorf("got %+v", r.Failures)
 	}
@@ -211,5 +211,15 @@ func TestAGoTestWhoseOutputIsReadLateStillComesBeforeTheSuite(t *testing.T) {
 	}
 	if !slices.Equal(order, []string{"TestA", "a spec", "TestSuite"}) {
 		t.Errorf("the order is %q", order)
+	}
+}
+
+func TestAFailureInAHelperIsPlacedAtItsCallToo(t *testing.T) {
+	const stack = "helpers.Expect()\n\t/m/helpers/h.go:7 +0x1d\nm.init.func1.1()\n\t/m/a_test.go:21 +0x2\nm.init.func1()\n\t/m/a_test.go:9 +0x3\n"
+	m := &Module{Dir: "/m", Path: "example.com/m"}
+	for location, want := range map[string]string{"helpers/h.go:7": "a_test.go:21", "a_test.go:21": ""} {
+		if got := m.callerIn(stack, location); got != want {
+			t.Errorf("a failure at %s has the caller %q, want %q", location, got, want)
+		}
 	}
 }

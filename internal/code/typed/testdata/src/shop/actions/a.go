@@ -48,7 +48,7 @@ func fields(first, second *api.Order) {
 	mustCreate(ctx, k8s, second) // want "patched|field status.delivery.van"
 	mustCreate(ctx, k8s, first)  // names it
 	mustCreate(ctx, k8s, second) // want "patched|field status.#3.a.b"
-	mustCreate(ctx, k8s, second) /* field status.other */ // want "no field for status.other"
+	mustCreate(ctx, k8s, second) // want "no field for status.other|field status.other"
 }
 
 func cached(second *api.Order) {
@@ -70,6 +70,6 @@ func outOfSight(second *api.Order) {
 
 func notReady(order *api.Order) {
 	mustCreate(ctx, k8s, order) // want "patched|accepted"
-	mustCreate(ctx, k8s, order) /* webhook */ // want "patched"
-	mustCreate(ctx, k8s, order) /* synced */  // want "patched"
+	mustCreate(ctx, k8s, order) // want "patched|webhook"
+	mustCreate(ctx, k8s, order) // want "patched|synced"
 }
