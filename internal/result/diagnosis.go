@@ -85,7 +85,7 @@ const (
 // Patchable reports whether flakekit fix may have a patch for it.
 func (d Diagnosis) Patchable() bool {
 	rewritten := []Cause{CauseUnretriedWrite, CauseBrokenRetry, CauseExhaustedRetry, CauseEarlyAssertion, CauseStaleRead}
-	return d.Blame == BlameTest && (len(d.Waits) > 0 || slices.Contains(rewritten, d.Cause))
+	return d.Blame != BlameOperator && (len(d.Waits) > 0 || slices.Contains(rewritten, d.Cause))
 }
 
 // Blame says whose code is to be changed.
