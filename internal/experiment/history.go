@@ -17,6 +17,7 @@ type History struct {
 	Chased bool
 
 	tests    []string
+	listed   map[string]bool     // in tests
 	answers  map[string][]Answer // by test, including answers that don't count
 	asks     map[string][]ask    // by the question's key
 	askedOf  map[string][]ask    // by the question's test
@@ -41,7 +42,7 @@ func (h *History) Add(t *Trial) {
 		*h = History{
 			Chased:  h.Chased,
 			answers: map[string][]Answer{}, asks: map[string][]ask{}, askedOf: map[string][]ask{},
-			survived: map[pair]bool{}, blocked: map[pair]bool{}, groups: map[string][]string{}, needWhole: map[string]bool{},
+			survived: map[pair]bool{}, blocked: map[pair]bool{}, groups: map[string][]string{}, needWhole: map[string]bool{}, listed: map[string]bool{},
 		}
 	}
 	number := len(h.Trials)
@@ -54,7 +55,9 @@ func (h *History) Add(t *Trial) {
 	var failures []Answer
 	for place := range t.Outcomes {
 		a := Answer{&t.Outcomes[place], t, number, place}
-		if h.answers[a.Test] == nil {
+		// A test that runs only once an earlier one has been cured can't be hunted.
+		if !h.listed[a.Test] && !a.FollowsExplaining() {
+			h.listed[a.Test] = true
 			h.tests = append(h.tests, a.Test)
 		}
 		h.answers[a.Test] = append(h.answers[a.Test], a)
@@ -82,7 +85,7 @@ func (h *History) Add(t *Trial) {
 		}
 	}
 	for _, a := range failures {
-		if t.Part != nil && h.brokenByPart(a) {
+		if t.Part != nil && !a.Explains() && h.brokenByPart(a) {
 			h.needWhole[a.Test] = true
 		}
 	}
@@ -96,7 +99,7 @@ func (h *History) brokenByPart(a Answer) bool {
 	}
 	var inParts Count
 	for _, other := range h.answers[a.Test] {
-		if other.Trial.Part != nil && !other.Disturbed() {
+		if other.Trial.Part != nil && !other.Disturbed() && !other.Explains() {
 			inParts.add(other.FailedLike(*a.Failure))
 		}
 	}

@@ -152,6 +152,13 @@ func (a Answer) Explains() bool {
 	})
 }
 
+// FollowsExplaining reports whether an earlier test of its run has answered a question that Explains.
+func (a Answer) FollowsExplaining() bool {
+	return slices.ContainsFunc(a.Trial.Asked, func(q Question) bool {
+		return q.Explains && a.Trial.Outcomes[:a.Place].Of(q.Test) != nil
+	})
+}
+
 // Mark is what makes two failures the same: the test and the line.
 type Mark struct{ Test, Location string }
 

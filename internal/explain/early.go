@@ -68,6 +68,9 @@ func (p *pair) describe(e awaited) (words string, shown []step) {
 		if shown != nil {
 			r = shown[0].record
 		}
+		if !p.isAllThatHappened(e.record) {
+			return "the controllers' work on events such as that of " + p.object(r), shown
+		}
 		return "the event of " + p.object(r), shown
 	}
 	l := lack{expected: e.record}
@@ -78,6 +81,14 @@ func (p *pair) describe(e awaited) (words string, shown []step) {
 		}
 	}
 	return "the controller's " + p.request(l.object()), []step{l.step(p.moment(), passing)}
+}
+
+// isAllThatHappened reports whether the stop has waited for nothing but the events of one kind. Only then does a stop
+// for everything show what was needed.
+func (p *pair) isAllThatHappened(held *probe.Record) bool {
+	return len(p.writes()) == 0 && !slices.ContainsFunc(p.cured.events, func(e *event) bool {
+		return e.held() && p.during(e.delivered) && e.Qualified() != held.Qualified()
+	})
 }
 
 // cleanedUpBefore reports whether the failed test's clean-up may be what set a write off.
@@ -127,7 +138,7 @@ func (p *pair) earlyAction(f *finding, e awaited, first string) {
 	f.advice = fmt.Sprintf("before %s, %s until %s", code, p.poll(f.at), p.until(e))
 	f.shown = append(f.shown, stepOf(w, ""))
 	// Each kind has a watch of its own, so the events of two kinds can reach a controller in either order.
-	if r := e.record; r.Verb == call.Watch && r.Qualified() != w.Qualified() && w.Succeeded() {
+	if r := e.record; r.Verb == call.Watch && r.Qualified() != w.Qualified() && w.Succeeded() && p.isAllThatHappened(r) {
 		f.cause = result.CauseEventOrder
 		f.why = fmt.Sprintf("%s had to reach the controller first, but that of the test's %s did, and it never looked again", first, p.request(w))
 	}

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/flakekit/flakekit/internal/code/source"
@@ -63,7 +64,8 @@ func (q *Inquiry) Review() (Result, []experiment.Question, error) {
 func (q *Inquiry) investigate() Result {
 	first := slices.Concat(plainRules, misdeeds)
 	// What a late start or an earlier test leaves undone can look like a controller's mistake.
-	if q.Fault.Order().At.IsStart() || len(earlier(q.Failing[0], q.Fault)) > 0 {
+	undone := q.Fault.Order().At.IsStart() || len(earlier(q.Failing[0], q.Fault)) > 0
+	if undone {
 		first = plainRules
 	}
 	if r := q.read(first); r.Cause != result.CauseUnknown {
@@ -74,11 +76,14 @@ func (q *Inquiry) investigate() Result {
 		return q.read(misdeeds)
 	}
 	t := &trials{Inquiry: q, base: base, seen: failing[0], c: q.compare(failing[0], base, q.passing()[0])}
-	var r Result
-	if f := t.findOrder(); f != nil {
+	f := t.findOrder()
+	r := q.read(slices.Concat(misdeeds, lastRules))
+	if f != nil {
+		if r.Blame == result.BlameOperator && !undone {
+			f.waits = nil
+			f.advice += fmt.Sprintf(". But look at %s first, since a wait may hide a bug there: %s", r.At, r.Why)
+		}
 		r = t.c.result(f)
-	} else {
-		r = q.read(slices.Concat(misdeeds, lastRules))
 	}
 	if base.Explains {
 		r.Amplifier, r.Amplified = base, experiment.Count{Failures: len(failing), Runs: len(failing)}
@@ -199,7 +204,7 @@ func (q *Inquiry) base() (experiment.Question, []experiment.Answer) {
 			stage, times = experiment.Narrow, 1
 		}
 		switch {
-		case len(failures(answers)) < len(answers):
+		case slices.ContainsFunc(answers, func(a experiment.Answer) bool { return !q.isTheFailure(a) || a.Cut || a.Unlike != "" }):
 		case len(answers) >= everyTime:
 			return amplifier, answers
 		case q.ask(amplifier, stage, len(answers), times):

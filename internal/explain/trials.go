@@ -112,7 +112,7 @@ func (t *trials) prove(q, sham experiment.Question) (evidence string) {
 	cured, _ := t.sort(q)
 	spared, stayed := t.sort(sham)
 	tally := experiment.Tally{Chased: true}
-	for _, a := range slices.Concat(t.answersTo(t.base), spared, stayed) {
+	for _, a := range experiment.Joined(t.answersTo(t.base), spared, stayed) {
 		if a.Failure == nil || t.isTheFailure(a) {
 			tally.AddWith(a.Failure != nil)
 		}

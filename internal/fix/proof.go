@@ -13,6 +13,7 @@ import (
 	"github.com/flakekit/flakekit/internal/faults/delay"
 	"github.com/flakekit/flakekit/internal/faults/fault"
 	"github.com/flakekit/flakekit/internal/faults/slowcontroller"
+	"github.com/flakekit/flakekit/internal/faults/slowtest"
 	"github.com/flakekit/flakekit/internal/faults/watchlag"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/replay"
@@ -104,10 +105,10 @@ func (p *proof) screen(ctx context.Context) error {
 		return nil
 	}
 	var holds []probe.Hold
-	for _, schedule := range []delay.Schedule{watchlag.Backward, slowcontroller.Backward, watchlag.Forward, slowcontroller.Forward} {
+	for _, schedule := range []delay.Schedule{watchlag.Backward, slowcontroller.Backward, watchlag.Forward, slowcontroller.Forward, slowtest.AfterWrites} {
 		holds = append(holds, probe.Hold{Schedule: schedule.Schedule, Stall: delay.Usual})
 	}
-	failed, err := p.bench.Screen(ctx, p.finding.replay, p.patched.pkg, holds)
+	failed, err := p.bench.Screen(ctx, p.finding.replay, p.patched.pkg, holds, p.patched.at)
 	if failed != nil {
 		return fmt.Errorf("%w: with it, %s", errUnproven, failed.Why)
 	}

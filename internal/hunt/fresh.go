@@ -26,7 +26,7 @@ func (s *search) askNewServers(r *fault.Review) {
 			r.Questions[first].Fresh = true
 		}
 	}
-	if len(r.Questions) > 0 {
+	if slices.ContainsFunc(r.Questions, func(q experiment.Question) bool { return !q.Optional }) {
 		return
 	}
 	findings := r.Cases

@@ -32,7 +32,7 @@ func (s *search) naturalCase(proof []experiment.Answer) fault.Case {
 // natural reports whether nothing that the hunt did can have had a part in a failure.
 func (s *search) natural(a experiment.Answer) bool {
 	disturbed := slices.ContainsFunc(a.Trial.Outcomes[:a.Place+1], func(o trace.Outcome) bool { return o.Disturbed() })
-	return !disturbed && !a.Cut && a.Trial.Part == nil && s.history.Counts(a)
+	return !disturbed && !a.FollowsExplaining() && !a.Cut && a.Trial.Part == nil && s.history.Counts(a)
 }
 
 // isBroken reports whether a test fails every time, which neither a baseline nor a comment excuses.

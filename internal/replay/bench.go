@@ -53,9 +53,9 @@ func (b *Bench) Replay(ctx context.Context, p Replay, pkg *gotest.Package, plain
 	return reading, player.played, err
 }
 
-// Screen runs a finding's test under some holds, one in each run, and returns the first reading that has its failure or
-// a sibling of that. It returns nil if there is none.
-func (b *Bench) Screen(ctx context.Context, p Replay, pkg *gotest.Package, holds []probe.Hold) (*fault.Reading, error) {
+// Screen runs a finding's test under some holds, one in each run, and returns the first reading that has its failure, a
+// sibling of that, or a failure on a patched line. It returns nil if there is none.
+func (b *Bench) Screen(ctx context.Context, p Replay, pkg *gotest.Package, holds []probe.Hold, patched map[string]bool) (*fault.Reading, error) {
 	player := &player{Replay: p, launcher: b.launcher}
 	script, err := player.prepare(ctx, pkg)
 	if err != nil || script.Settled != nil {
@@ -66,6 +66,10 @@ func (b *Bench) Screen(ctx context.Context, p Replay, pkg *gotest.Package, holds
 		run, err := player.play(ctx, orders, nil)
 		if err != nil {
 			return nil, err
+		}
+		if o := run.Outcomes().Of(p.Finding.Test); o != nil && o.Failure != nil && patched[o.Failure.InTest()] {
+			reading := fault.Reproduced.Reads("%q failed at %s under another delay", o.Test, o.Failure.InTest())
+			return &reading, nil
 		}
 		read := fault.Player{Code: source.New(pkg.Module), Finding: p.Finding, Recipe: player.recipe}.Repeat(orders, "under another delay", func(*trace.Run, trace.Outcomes) bool { return true }).Read
 		if reading := read(run); reading.Result == fault.Reproduced || reading.Below && !reading.Past {

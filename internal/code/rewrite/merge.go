@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/ast"
 	"go/token"
+	"go/types"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,8 +30,15 @@ func (f File) MergePatch(call *ast.CallExpr) ([]Edit, error) {
 	body := function.Body.List
 	read := slices.IndexFunc(body, func(s ast.Stmt) bool { return f.EffectsOf(s).Reads && f.Mentions(s, w.obj) })
 	change := read + 1 + slices.IndexFunc(body[read+1:], func(s ast.Stmt) bool { return f.Mentions(s, w.obj) })
-	if read < 0 || change == read || body[change].Pos() >= own.Pos() {
+	if read < 0 || change == read || body[change].Pos() >= own.Pos() || !slices.Contains(body, own) {
 		return nil, f.cannot(call, "doesn't follow a read and a change of %s in the same function", w.obj.Name())
+	}
+
+	if list := f.listIn(body[change:slices.Index(body, own)], w.obj); list != nil {
+		return nil, f.cannot(list, "may change a list, which a merge patch would replace with all that a rival has put there")
+	}
+	if options, ok := call.Args[len(call.Args)-1].(*ast.CompositeLit); w.Clientset && (!ok || len(options.Elts) > 0) {
+		return nil, f.cannot(call, "has options that a patch would lack")
 	}
 
 	p, at := f.begin(), call.Pos()
@@ -64,6 +72,25 @@ func (f File) MergePatch(call *ast.CallExpr) ([]Edit, error) {
 	}
 	p.unwrap(*unwrapped, function, inner.edits)
 	return p.edits, nil
+}
+
+// listIn returns an expression of some statements that is a list, or that hands all of an object to a function. It
+// returns nil if there is none.
+func (f File) listIn(statements []ast.Stmt, obj *types.Var) ast.Expr {
+	for _, s := range statements {
+		for e := range typed.All[ast.Expr](s) {
+			call, _ := f.Parent(e).(*ast.CallExpr)
+			t := f.Info.TypeOf(e)
+			if t == nil {
+				continue
+			}
+			_, isList := t.Underlying().(*types.Slice)
+			if isList || call != nil && slices.Contains(call.Args, e) && f.Root(e) == obj && typed.Refers(t) {
+				return e
+			}
+		}
+	}
+	return nil
 }
 
 // returnedError returns the expression that a statement of a retry's body returns if it is an error, or nil.

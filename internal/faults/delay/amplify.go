@@ -13,7 +13,6 @@ func (s Search) Amplifiers(seen experiment.Answer) []experiment.Question {
 	var failed, untried []experiment.Question
 	for _, schedule := range s.Schedules {
 		q := question(schedule.Fault, probe.Hold{Schedule: schedule.Schedule, Stall: s.MaxDelay}, []string{seen.Test}, nil)
-		q = q.With(func(o *probe.Order) { o.Patient = false })
 		answers := slices.Concat(s.History.Answers(s.screenOf(seen.Test, schedule)), s.History.Answers(q))
 		switch {
 		case !applies(s.History.Of(seen.Test), schedule.At):

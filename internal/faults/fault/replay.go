@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/code/source"
@@ -41,8 +41,8 @@ type Script struct {
 type Reading struct {
 	Result Result
 	Why    string
-	// Below says that the test has got past the finding's line, and has failed further down. Past says that it has made a
-	// further write in between, so that the failure is no mere sibling of the finding's.
+	// Below says that the test has failed further down than the finding's line. Past says that it has gone through that
+	// line and made a further write, so that the failure is no mere sibling of the finding's.
 	Below, Past bool
 }
 
@@ -84,8 +84,12 @@ func (p Player) Repeat(orders map[string]probe.Order, under string, applied func
 		case o.Failure != nil && (o.Failure.Location == location || rewritten && happened && outcomes[first].Test == r.Test):
 			return Reproduced.Reads("%q failed at %s %s", r.Test, cmp.Or(o.Failure.Location, "no known line"), under)
 		case o.Failure != nil && isBelow(o.Failure.InTest(), location):
-			reading := Doubtful.Reads("%q got past %s %s, and then failed at %s, which may be another race", r.Test, location, under, o.Failure.InTest())
-			reading.Below, reading.Past = true, happened && writesBelow(run, r.Test, location)
+			reading := Doubtful.Reads("%q failed %s, at %s, below the finding's line", r.Test, under, o.Failure.InTest())
+			if happened && writesAfter(run, r.Test, location) {
+				reading = Doubtful.Reads("%q got past %s %s, and then failed at %s, which may be another race", r.Test, location, under, o.Failure.InTest())
+				reading.Past = true
+			}
+			reading.Below = true
 			return reading
 		case o.Failure != nil:
 			return Doubtful.Reads("%q failed, but not in the way of the finding", r.Test)
@@ -104,17 +108,19 @@ func isBelow(location, other string) bool {
 	return file == otherFile && line > otherLine
 }
 
-// writesBelow reports whether a test, before it failed, sent a write from the statements below a line.
-func writesBelow(run *trace.Run, test, location string) bool {
-	file, line := gotest.SplitLocation(location)
+// writesAfter reports whether a test has gone through a line and, before it failed, sent a further write.
+func writesAfter(run *trace.Run, test, location string) bool {
+	var passed time.Time
 	failedAt := run.FailedAt(test)
-	return slices.ContainsFunc(run.Requests(), func(w *probe.Record) bool {
-		i := slices.IndexFunc(w.Frames, func(f call.Frame) bool { return strings.HasPrefix(f.At, file+":") })
-		if i < 0 || w.During != test || w.Caller != call.ByTest || w.Reads() || w.Start.After(failedAt) {
-			return false
+	for _, r := range run.Records {
+		through := slices.ContainsFunc(r.Frames, func(f call.Frame) bool { return f.At == location })
+		switch {
+		case r.During != test || r.Caller != call.ByTest || r.Start.After(failedAt):
+		case through:
+			passed = r.End
+		case !passed.IsZero() && r.IsRequest() && !r.Reads() && !r.DryRun && r.Start.After(passed):
+			return true
 		}
-		_, own := gotest.SplitLocation(w.Frames[i].At)
-		_, failing := gotest.SplitLocation(run.Outcomes().Of(test).Failure.InTest())
-		return line < own && own <= failing
-	})
+	}
+	return false
 }

@@ -26,7 +26,7 @@ func (t *Tap) identify(x *inject.Exchange, r *probe.Record, resp *http.Response)
 		sent := bodyOf(x.Body(), x.HTTP.Header.Get("Content-Type"))
 		r.Leaves = t.versions.changes(sent, sent.version())
 	case byTest && !x.Reads() && slices.Contains(complaining, r.Code):
-		r.Complaint = complaintOf(peek(resp), mediaType)
+		r.Complaint = complaintOf(peek(resp), mediaType, x.Resource == "secrets")
 	case !r.Succeeded(), r.DryRun:
 	case x.Verb == call.List && (byTest || t.versions != nil):
 		t.identifyList(x, r, peek(resp), mediaType)
@@ -40,7 +40,7 @@ var complaining = []int{http.StatusBadRequest, http.StatusForbidden, http.Status
 
 const longestComplaint = 400
 
-func complaintOf(data []byte, mediaType string) string {
+func complaintOf(data []byte, mediaType string, secret bool) string {
 	var status metav1.Status
 	if inject.IsProtobuf(mediaType) {
 		_ = status.Unmarshal(inject.Unwrap(data).Raw)
@@ -48,7 +48,7 @@ func complaintOf(data []byte, mediaType string) string {
 		_ = json.Unmarshal(data, &status)
 	}
 	// The message may quote the value that was refused.
-	if status.Details != nil && status.Details.Kind == "Secret" {
+	if secret {
 		return string(status.Reason)
 	}
 	return strings.ToValidUTF8(status.Message[:min(len(status.Message), longestComplaint)], "")

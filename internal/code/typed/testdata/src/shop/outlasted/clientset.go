@@ -37,3 +37,13 @@ func unread(d *appsv1.Deployment) error {
 		return C.Update(Ctx, d) // want "doesn't follow a read and a change of d"
 	})
 }
+
+func appended(d *appsv1.Deployment) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := C.Get(Ctx, Key, d); err != nil {
+			return err
+		}
+		d.Finalizers = append(d.Finalizers, "a")
+		return C.Update(Ctx, d) // want "may change a list"
+	})
+}
