@@ -9,6 +9,7 @@ import (
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
+	"github.com/flakekit/flakekit/internal/run/gotest"
 )
 
 // This file names the cause, once it is proved that the test goes on too soon. The name follows from what the two
@@ -133,7 +134,11 @@ func (p *pair) earlyAction(f *finding, e awaited, first string) {
 	if p.wait != nil && p.site(p.wait) != p.site(w) {
 		code = "the wait around " + code
 	}
-	f.cause, f.at, f.waits = result.CauseEarlyAction, p.site(p.record()), p.waitsFor(e)
+	f.cause, f.at, f.waits = result.CauseEarlyAction, p.site(w), p.waitsFor(e)
+	// A wait is traced at its last line.
+	if file, _ := gotest.SplitLocation(p.site(p.record())); p.wait != nil && p.Code.StatementAt(p.site(p.wait)).Waits {
+		f.at = fmt.Sprint(file, ":", p.Code.StatementAt(p.site(p.wait)).First)
+	}
 	f.why = fmt.Sprintf("%s had to come first, but the test's %s did", first, p.request(w))
 	f.advice = fmt.Sprintf("before %s, %s until %s", code, p.poll(f.at), p.until(e))
 	f.shown = append(f.shown, stepOf(w, ""))

@@ -169,17 +169,19 @@ func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
 	p.tryFurther(s)
 	p.tryEarlierTests(s)
 	p.tryNewServers(s)
-	// Longer stalls and wider scopes take turns, since each is dearer than the one before.
-	longer := p.stalls()[1:]
-	for i := range max(len(longer), len(wider)) {
-		if i < len(longer) {
-			for _, schedules := range p.rounds(s) {
-				p.tryDelays(s, schedules, longer[i], s.before(s.candidates()))
-			}
+	// Longer stalls and wider scopes take turns, since each is dearer than the one before. But a failure that has come
+	// now and then at one stall is likely to come at the next.
+	for _, stall := range p.stalls()[1:] {
+		for _, schedules := range p.rounds(s) {
+			p.tryDelays(s, schedules, stall, s.before(s.candidates()))
 		}
-		if i < len(wider) {
-			p.tryCompany(p.wider(s, wider[i]))
+		if len(wider) > 0 && !s.followedInVain {
+			p.tryCompany(p.wider(s, wider[0]))
+			wider = wider[1:]
 		}
+	}
+	for _, scope := range wider {
+		p.tryCompany(p.wider(s, scope))
 	}
 }
 
