@@ -20,7 +20,7 @@ func (p *pair) finding(e awaited, evidence string) *finding {
 	f := &finding{blame: result.BlameTest, evidence: evidence, at: p.site(p.record()), shown: shown}
 	until := p.until(e)
 	switch leftBy := p.leftBy(e); {
-	case p.delay.At.IsStart():
+	case p.delay.At.IsStart() || e.until.Part != "":
 		f.cause, f.latePart, f.waits = result.CauseNotReady, e.until.Part, p.waitsForStart(e)
 		if !p.acts() {
 			f.at = p.failingLine()
@@ -102,7 +102,7 @@ func (c *comparison) cleanedUpBefore(w *probe.Record) bool {
 // until returns the words after "poll until" in advice.
 func (p *pair) until(e awaited) string {
 	switch r := e.record; {
-	case p.delay.At.IsStart():
+	case p.delay.At.IsStart() || e.until.Part != "":
 		return untilReady(e.until.Part)
 	case r.Verb == call.Watch && p.isCreation(r):
 		return fmt.Sprintf("the manager's own client, `GetClient()`, has the %s", p.kind(r))

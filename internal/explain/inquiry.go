@@ -71,12 +71,21 @@ func (q *Inquiry) investigate() Result {
 	if r := q.read(first); r.Cause != result.CauseUnknown {
 		return r
 	}
-	base, failing := q.base()
-	if failing == nil {
+	t := q.trialsUnder(q.Amplifiers)
+	if t == nil {
 		return q.read(misdeeds)
 	}
-	t := &trials{Inquiry: q, base: base, seen: failing[0], c: q.compare(failing[0], base, q.passing()[0])}
 	f := t.findOrder()
+	// An amplifier that slows the controllers can only show what the test is too quick for. It may be too slow.
+	if f == nil && q.next == nil && t.base.Explains && !t.base.Order().At.PausesTest() {
+		pauses := slices.DeleteFunc(slices.Clone(q.Amplifiers), func(a experiment.Question) bool { return !a.Order().At.PausesTest() })
+		if other := q.trialsUnder(pauses); other != nil {
+			f = other.findOrder()
+			if f != nil {
+				t = other
+			}
+		}
+	}
 	r := q.read(slices.Concat(misdeeds, lastRules))
 	if f != nil {
 		if r.Blame == result.BlameOperator && !undone {
@@ -85,10 +94,20 @@ func (q *Inquiry) investigate() Result {
 		}
 		r = t.c.result(f)
 	}
-	if base.Explains {
-		r.Amplifier, r.Amplified = base, experiment.Count{Failures: len(failing), Runs: len(failing)}
+	if t.base.Explains {
+		runs := len(q.History.Answers(t.base))
+		r.Amplifier, r.Amplified = t.base, experiment.Count{Failures: runs, Runs: runs}
 	}
 	return r
+}
+
+// trialsUnder returns nil if nothing is known yet to bring the failure about often enough.
+func (q *Inquiry) trialsUnder(amplifiers []experiment.Question) *trials {
+	base, failing := q.base(amplifiers)
+	if failing == nil {
+		return nil
+	}
+	return &trials{Inquiry: q, base: base, seen: failing[0], c: q.compare(failing[0], base, q.passing()[0])}
 }
 
 // read has some rules read each pair of a failing and a passing run.
@@ -184,7 +203,7 @@ const everyTime = 3
 
 // base returns the question under which orders are tried, with its answers that have the failure. That is a delay, or a
 // control if the failure mostly comes by itself. The answers are nil if there is no such question, or none yet.
-func (q *Inquiry) base() (experiment.Question, []experiment.Answer) {
+func (q *Inquiry) base(amplifiers []experiment.Question) (experiment.Question, []experiment.Answer) {
 	failures := func(answers []experiment.Answer) []experiment.Answer {
 		return slices.DeleteFunc(slices.Clone(answers), func(a experiment.Answer) bool { return !q.isTheFailure(a) })
 	}
@@ -196,7 +215,7 @@ func (q *Inquiry) base() (experiment.Question, []experiment.Answer) {
 	if q.Fault.Fault == result.NoFault && len(plain) >= everyTime && len(failures(plain)) == len(plain) {
 		return control, plain
 	}
-	for _, amplifier := range q.Amplifiers {
+	for _, amplifier := range amplifiers {
 		amplifier.Explains = true
 		answers := q.History.Answers(amplifier)
 		stage, times := experiment.Confirm, everyTime-len(answers)

@@ -58,9 +58,13 @@ func (p *pair) candidates() (all []awaited) {
 		}
 	}
 	all = all[:min(len(all), mostCandidates)]
-	// A stop during which nothing was released may have cured the test by time alone.
-	if held := p.released(); held != nil {
-		all = append(all, awaited{atRest, held})
+	// A stop during which nothing was released or started may have cured the test by time alone.
+	held, starts := p.released(), p.starts()
+	if held != nil {
+		return append(all, awaited{atRest, held})
+	}
+	if !p.delay.At.IsStart() && len(starts) > 0 {
+		return append(all, awaited{probe.Until{Part: starts[0].Part}, starts[0]})
 	}
 	return all
 }
