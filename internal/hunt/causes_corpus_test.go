@@ -85,7 +85,7 @@ func TestCausesCorpus(t *testing.T) {
 		g, f := NewWithT(t), findings["TestCauseEarlyAction"]
 		report := *reports[f.Test]
 		report.Campaign.Args = []string{"-test.run=^" + f.Test + "$"}
-		job := fix.Job{Dir: c.Dir, Dry: true, Log: io.Discard, Done: func(r fix.Result) { g.Expect(r.Fixed).To(BeTrue(), r.Why) }}
+		job := fix.Job{Dir: c.Dir, UseCluster: true, Dry: true, Log: io.Discard, Done: func(r fix.Result) { g.Expect(r.Fixed).To(BeTrue(), r.Why) }}
 		g.Expect(job.Findings(t.Context(), &report, []result.Finding{f})).To(And(
 			MatchRegexp(`(?s)\+.*Contains\(got.Finalizers, "example.com/protect"\).*\n \tmust\(0, live.Delete`), Not(MatchRegexp(`(?m)^-\t`))))
 	})
@@ -113,7 +113,7 @@ func TestCausesCorpus(t *testing.T) {
 		for _, edit := range []struct{ file, from, to string }{
 			{"causes/causes_test.go", "time.Sleep(hope) // the cache starts", "eventually(t, func() bool { return mgr.GetCache().WaitForCacheSync(ctx) })"},
 			{"causes/order_test.go", "if len(fake) > 0 { // the fake is read", "fake = nil\nif len(fake) > 0 {"},
-			{"causes/order_test.go", "time.Sleep(2 * hope) // the controller is done", "open()\nfinish(t, cm)"},
+			{"causes/order_test.go", "time.Sleep(2 * hope) // the controller is done", "time.Sleep(hope)\nopen()\nfinish(t, cm)"},
 			{"causes/recovery_test.go", `if err != nil && cm.Data["swallows"] == "sound" {`, "if err != nil {"},
 		} {
 			c.Expect(c.read(edit.file)).To(ContainSubstring(edit.from))

@@ -19,6 +19,7 @@ import (
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/cilog"
 	"github.com/flakekit/flakekit/internal/code/aim"
+	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/faults"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
@@ -70,8 +71,12 @@ func simulateChaseUpTo(t *testing.T, budget int, seed uint64, message string, fa
 		simulated := &simulation{search: s, fakes: slices.DeleteFunc(slices.Clone(fakes), func(f fake) bool { return !chosen.MatchString(f.name) }), random: random}
 		NewWithT(t).Expect(s.reconsider()).To(Succeed())
 		for !s.idle() && runs < budget {
-			simulated.finish(s.next(nil))
-			runs++
+			next := s.next(nil)
+			// A fake has no trace that shows its cause, so its explaining says nothing of a real test's.
+			if !slices.ContainsFunc(next.Asked, func(q experiment.Question) bool { return q.Explains }) {
+				runs++
+			}
+			simulated.finish(next)
 		}
 		if runs == budget {
 			break
@@ -119,12 +124,12 @@ func TestChase(t *testing.T) {
 		"a longer stall":            {b: late(watchLag, 700*time.Millisecond), want: "watch-lag 1s or 800ms", runs: 30},
 		"too long a stall":          {b: late(watchLag, 4*time.Second), want: "nothing", runs: 30},
 		"it leans on another":       {b: leaning, message: "wrong", want: "slow-controller 300ms or 90ms", runs: 20},
-		"an earlier test's hold":    {b: leftover, want: "watch-lag 300ms or 90ms", runs: 22},
-		"a later test pollutes":     {b: fake{polluter: "TestC"}, want: "test-order TestC", runs: 20},
-		"it comes by itself":        {b: fake{natural: 1}, want: result.NoFault, runs: 14},
+		"an earlier test's hold":    {b: leftover, want: "watch-lag 300ms or 90ms", runs: 25},
+		"a later test pollutes":     {b: fake{polluter: "TestC"}, want: "test-order TestC", runs: 22},
+		"it comes by itself":        {b: fake{natural: 1}, want: result.NoFault, runs: 15},
 		"it is sound":               {a: fake{write: racy}, want: "nothing", runs: 32},
 		"another kind of message":   {b: late(slowController, 0), message: modified, want: "nothing", runs: 32},
-		"it never gets that far":    {b: fake{natural: 1}, message: modified, want: "broken", runs: 3},
+		"it never gets that far":    {b: fake{natural: 1}, message: modified, want: "broken", runs: 6},
 		"a 409 where none can come": {b: fake{write: &fakeWrite{rival: "never"}}, message: modified, want: "nothing", runs: 32},
 		"a rival that can't be helped to win": {
 			b: fake{write: &fakeWrite{rival: "early"}}, message: modified, want: "conflict", runs: 5,
