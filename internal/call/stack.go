@@ -30,6 +30,8 @@ type frame struct {
 	owner    string // ByTest or ByController, if the function shows whose goroutine this is
 	// closure is set for one that a test function or a Ginkgo container declares.
 	closure bool
+	// family is from familyOf.
+	family string
 }
 
 var owners = []struct{ prefix, owner string }{
@@ -55,8 +57,8 @@ var (
 	frameCache  sync.Map // program counter to frame
 )
 
-// Capture returns the stack of its caller.
-func Capture() *Stack {
+// Here returns the stack of its caller, but doesn't find out whose goroutine that is.
+func Here() *Stack {
 	pcs := make([]uintptr, 96)
 	n := runtime.Callers(2, pcs)
 	for n == len(pcs) {
@@ -67,6 +69,12 @@ func Capture() *Stack {
 	for _, pc := range pcs[:n] {
 		s.frames = append(s.frames, frameAt(pc))
 	}
+	return s
+}
+
+// Capture returns the stack of its caller.
+func Capture() *Stack {
+	s := Here()
 	// The outermost frame decides: a Reconcile that a test calls is the test's.
 	closure := false
 	for _, f := range s.frames {
@@ -92,6 +100,7 @@ func frameAt(pc uintptr) frame {
 	found, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	f := frame{function: found.Function, location: found.File + ":" + strconv.Itoa(found.Line), closure: testClosure.MatchString(found.Function)}
 	f.owner = ownerOf(f.function)
+	f.family = familyOf(found)
 	frameCache.Store(pc, f)
 	return f
 }
@@ -131,13 +140,9 @@ func (s *Stack) UserFrames(dir, module string) []Frame {
 		if f.function == "net/http.send" {
 			frames = nil
 		}
-		at, ours := strings.CutPrefix(f.location, dir+"/")
-		if !ours { // under -trimpath
-			at, ours = strings.CutPrefix(f.location, module+"/")
-		}
+		at, ours := inModule(f.location, dir, module)
 		own, isOwn := strings.CutPrefix(f.function, OwnPackages)
-		if ours && len(frames) < maxUserFrames && !strings.HasPrefix(at, "vendor/") && !strings.Contains(at, "zz_flakekit_") &&
-			(!isOwn || !strings.HasPrefix(own, "testkit.") && !strings.HasPrefix(own, "testkit/")) {
+		if ours && len(frames) < maxUserFrames && (!isOwn || !strings.HasPrefix(own, "testkit.") && !strings.HasPrefix(own, "testkit/")) {
 			frames = append(frames, Frame{at, f.function[strings.LastIndexByte(f.function, '/')+1:]})
 		}
 	}

@@ -22,7 +22,9 @@ type Experiment struct {
 
 // New returns an experiment whose sham leaves alone every test that the intervention has an order for.
 func (h *History) New(seen Answer, intervention Question) Experiment {
-	return Experiment{Seen: seen, Intervention: intervention, Sham: Control(seen.Test, intervention.Orders), Tally: Tally{Chased: h.Chased}}
+	repeats := h.unlisted[seen.Test]
+	tally := Tally{Chased: h.Chased, Without: Count{Runs: repeats}, compared: repeats > 0}
+	return Experiment{Seen: seen, Intervention: intervention, Sham: Control(seen.Test, intervention.Orders), Tally: tally}
 }
 
 // Failure returns the one that the experiment is about.

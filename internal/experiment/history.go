@@ -27,6 +27,8 @@ type History struct {
 	survived, blocked map[pair]bool
 	groups            map[string][]string // by test, its groups in the first controls
 	needWhole         map[string]bool
+	// unlisted counts, by test, the passes that have no answer of their own. See Trial.Repeats.
+	unlisted map[string]int
 }
 
 type pair struct{ failed, later string }
@@ -42,7 +44,7 @@ func (h *History) Add(t *Trial) {
 		*h = History{
 			Chased:  h.Chased,
 			answers: map[string][]Answer{}, asks: map[string][]ask{}, askedOf: map[string][]ask{},
-			survived: map[pair]bool{}, blocked: map[pair]bool{}, groups: map[string][]string{}, needWhole: map[string]bool{}, listed: map[string]bool{},
+			survived: map[pair]bool{}, blocked: map[pair]bool{}, groups: map[string][]string{}, needWhole: map[string]bool{}, listed: map[string]bool{}, unlisted: map[string]int{},
 		}
 	}
 	number := len(h.Trials)
@@ -61,6 +63,7 @@ func (h *History) Add(t *Trial) {
 			h.tests = append(h.tests, a.Test)
 		}
 		h.answers[a.Test] = append(h.answers[a.Test], a)
+		h.unlisted[a.Test] += max(t.Repeats-1, 0)
 		if t.First && a.Group != "" {
 			h.groups[a.Test] = append(h.groups[a.Test], fmt.Sprint(number, " ", a.Group))
 		}
@@ -100,7 +103,7 @@ func (h *History) brokenByPart(a Answer) bool {
 	var inParts Count
 	for _, other := range h.answers[a.Test] {
 		if other.Trial.Part != nil && !other.Disturbed() && !other.Explains() {
-			inParts.add(other.FailedLike(*a.Failure))
+			inParts.Add(other.FailedLike(*a.Failure))
 		}
 	}
 	return inParts.Runs > 1 && inParts.Failures == inParts.Runs
@@ -108,6 +111,11 @@ func (h *History) brokenByPart(a Answer) bool {
 
 // Tests returns every test that has run, in the order of running.
 func (h *History) Tests() []string { return h.tests }
+
+// Firsts returns a test's answers from the first controls, whether they count or not.
+func (h *History) Firsts(test string) []Answer {
+	return slices.DeleteFunc(slices.Clone(h.answers[test]), func(a Answer) bool { return !a.Trial.First })
+}
 
 // AnswersIn returns all the answers of one trial, in order.
 func (h *History) AnswersIn(number int) (answers []Answer) {
@@ -128,8 +136,9 @@ func (h *History) TrialsOf(q Question) (numbers []int) {
 
 // ByItself counts how often a's failure came in the runs in which no fault touched its test.
 func (h *History) ByItself(a Answer) (c Count) {
+	c.Runs = h.unlisted[a.Test]
 	for _, control := range h.Controls(Control(a.Test, nil)) {
-		c.add(control.FailedLike(*a.Failure))
+		c.Add(control.FailedLike(*a.Failure))
 	}
 	return c
 }
@@ -167,12 +176,12 @@ func (h *History) answerIn(number int, test string) (Answer, bool) {
 	return answers[i], true
 }
 
-// AlwaysFails reports whether a test failed in every one of the first controls that it ran in.
+// AlwaysFails reports whether a test failed in every one of the first controls and repeats that it ran in.
 func (h *History) AlwaysFails(test string) bool {
 	var first Count
 	for _, a := range h.answers[test] {
-		if a.Trial.First {
-			first.add(a.Failure != nil)
+		if a.Trial.First || a.Trial.Repeats > 0 {
+			first.Add(a.Failure != nil)
 		}
 	}
 	return first.Runs > 0 && first.Failures == first.Runs

@@ -117,6 +117,8 @@ type Trial struct {
 	Folder string `json:"folder"`
 	// First is set for the controls that a hunt begins with.
 	First bool `json:"first,omitempty"`
+	// Repeats is set for a plain run of quick tests. It counts the runs like it that it stands for.
+	Repeats int `json:"repeats,omitempty"`
 	// Warm says that it has leased warm servers.
 	Warm bool          `json:"warm,omitempty"`
 	Took time.Duration `json:"took,omitempty"`

@@ -55,7 +55,8 @@ func (b beta) logChance(c Count) float64 {
 // Count is the failures in a number of runs.
 type Count struct{ Failures, Runs int }
 
-func (c *Count) add(failed bool) {
+// Add counts one more run.
+func (c *Count) Add(failed bool) {
 	c.Runs++
 	if failed {
 		c.Failures++
@@ -85,14 +86,14 @@ type Tally struct {
 
 // AddWith adds a run with the fault.
 func (t *Tally) AddWith(failed bool) {
-	t.With.add(failed)
+	t.With.Add(failed)
 	t.judge()
 }
 
 // AddWithout adds a run without it. alike says that it was made in the same way and under
 // the same load as those with it, which the first controls were not.
 func (t *Tally) AddWithout(failed, alike bool) {
-	t.Without.add(failed)
+	t.Without.Add(failed)
 	t.compared = t.compared || alike
 	t.judge()
 }

@@ -50,7 +50,7 @@ type rule func(*comparison) *finding
 
 var (
 	// plainRules are for what leaves nothing to try: an error that names its cause, or a sequence of tests.
-	plainRules = []rule{testOrder, outlivedItsTest, lostWrite, refusedAsNotReady}
+	plainRules = []rule{dataRace, testOrder, outlivedItsTest, lostWrite, refusedAsNotReady}
 	// misdeeds are for a write that is lost or doubled, or a read that is behind. A wait in the test might hide those.
 	misdeeds = []rule{lostUpdate, droppedError, staleRead, repeatedCreate}
 	// lastRules hold only if no order that the test could enforce has made the failure go.

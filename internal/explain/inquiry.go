@@ -61,6 +61,9 @@ func (q *Inquiry) Review() (Result, []experiment.Question, error) {
 	return r, nil, nil
 }
 
+// Plain returns the cause if the failure itself names it, and otherwise an unknown one.
+func (q *Inquiry) Plain() (Result, error) { return q.read([]rule{dataRace, outlivedItsTest}), q.err }
+
 func (q *Inquiry) investigate() Result {
 	first := slices.Concat(plainRules, misdeeds)
 	// What a late start or an earlier test leaves undone can look like a controller's mistake.

@@ -1,13 +1,11 @@
 package explain
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/probe"
-	"github.com/flakekit/flakekit/internal/run/gotest"
 )
 
 // trials puts orders to the test, under a delay that brings the failure about. Each review goes through the same steps,
@@ -76,9 +74,7 @@ func (t *trials) failsLater(a experiment.Answer) bool {
 	if len(route) > 0 && !slices.Contains(a.Route.Paths, route[len(route)-1]) {
 		return false
 	}
-	file, line := gotest.SplitLocation(t.seen.Failure.InTest())
-	otherFile, otherLine := gotest.SplitLocation(a.Failure.InTest())
-	return file == otherFile && otherLine > line || len(a.Route.Paths) > len(route)
+	return FailsBelow(*a.Failure, *t.seen.Failure) || len(a.Route.Paths) > len(route)
 }
 
 func madeItsStops(a experiment.Answer, q experiment.Question) bool {
@@ -99,10 +95,6 @@ func (t *trials) cures(q experiment.Question) bool {
 	return len(past) > 0 && len(failed) == 0
 }
 
-// An order must get the test past its failure leastCured times, whatever the odds: a wait that only makes the failure
-// rarer is not its cause. It gets no more than mostProving runs.
-const leastCured, mostProving = 3, 6
-
 // prove returns the evidence, in words, that the failure goes under a question and stays under its sham. It returns ""
 // if that isn't so, or isn't known yet.
 func (t *trials) prove(q, sham experiment.Question) (evidence string) {
@@ -111,34 +103,18 @@ func (t *trials) prove(q, sham experiment.Question) (evidence string) {
 	}
 	cured, _ := t.sort(q)
 	spared, stayed := t.sort(sham)
-	tally := experiment.Tally{Chased: true}
-	for _, a := range experiment.Joined(t.answersTo(t.base), spared, stayed) {
-		if a.Failure == nil || t.isTheFailure(a) {
-			tally.AddWith(a.Failure != nil)
+	cure := Cure{Cured: len(cured), Stayed: len(stayed), Spared: len(spared)}
+	for _, a := range t.answersTo(t.base) {
+		if isSham := slices.Contains(t.History.TrialsOf(sham), a.Number); !isSham && (a.Failure == nil || t.isTheFailure(a)) {
+			cure.Like.Add(a.Failure != nil)
 		}
 	}
-	// The first run isn't counted: of all that were tried, the order was chosen for it.
-	for range cured[1:] {
-		tally.AddWithout(false, true)
-	}
-	moreShams, moreCured := 0, max(leastCured-len(cured), 0)
-	if moreCured == 0 && tally.Verdict() == experiment.Unknown {
-		moreCured = 1
-	}
-	if len(stayed) == 0 {
-		moreShams = 1
-	}
-	shams := len(spared) + len(stayed)
-	switch {
-	case tally.Verdict() == experiment.Refuted || len(cured)+moreCured > mostProving || len(spared) >= leastCured:
-	case moreShams+moreCured > 0:
+	evidence, moreCured, moreShams := cure.Weigh()
+	if moreCured+moreShams > 0 {
 		t.ask(q, experiment.Confirm, len(cured), moreCured)
-		t.ask(sham, experiment.Confirm, shams, moreShams)
-	case tally.Verdict() == experiment.Confirmed:
-		return fmt.Sprintf("it got past that line %d times of %[1]d with that order enforced, and failed %d of %d in like runs without",
-			len(cured), tally.With.Failures, tally.With.Runs)
+		t.ask(sham, experiment.Confirm, len(spared)+len(stayed), moreShams)
 	}
-	return ""
+	return evidence
 }
 
 // curedStory returns the story of a run in which a question has cured the test. There must be one.

@@ -5,6 +5,10 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/flakekit/flakekit/internal/faults/clock"
+	"github.com/flakekit/flakekit/internal/faults/maporder"
+	"github.com/flakekit/flakekit/internal/faults/slowgoroutine"
+
 	"github.com/flakekit/flakekit/internal/faults/apierror"
 	"github.com/flakekit/flakekit/internal/faults/conflict"
 	"github.com/flakekit/flakekit/internal/faults/delay"
@@ -30,6 +34,9 @@ var all = []fault.Fault{
 	delay.Of(slowcontroller.Fault{}),
 	delay.Of(slowstart.Fault{}),
 	testorder.Fault{},
+	maporder.Fault{},
+	clock.Fault{},
+	slowgoroutine.Fault{},
 }
 
 // All returns them.

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/flakekit/flakekit/internal/run/gotest"
-	"github.com/flakekit/flakekit/internal/run/instrument"
 )
 
 // mostPackages bounds those whose tests are run to prove a patch in a helper that they share.
@@ -116,10 +115,7 @@ func (x *fixer) packageIn(ctx context.Context, dir string) (*gotest.Package, err
 		return nil, errors.New("the go command doesn't list its package: it may need other build tags")
 	}
 	pkg := listing.Packages[0]
-	switch {
-	case !instrument.Fits(pkg):
-		return nil, errors.New("its tests don't use client-go")
-	case !pkg.Envtest && !slices.Contains(x.named, pkg.ImportPath):
+	if !pkg.Envtest && !slices.Contains(x.named, pkg.ImportPath) {
 		return nil, errors.New("may need a cluster, so it is run only if its package is named too")
 	}
 	return pkg, nil

@@ -21,7 +21,6 @@ import (
 	"github.com/flakekit/flakekit/internal/journal/outdir"
 	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/gotest"
-	"github.com/flakekit/flakekit/internal/run/instrument"
 	"github.com/flakekit/flakekit/internal/run/launch"
 	"github.com/flakekit/flakekit/internal/run/repeat"
 )
@@ -179,9 +178,6 @@ func (b *build) suiteFor(ctx context.Context, launcher *launch.Launcher, t *aim.
 	if t.File != "" && !slices.Contains(pkg.TestFiles, filepath.Base(t.File)) {
 		return nil, fmt.Errorf("%s is excluded by build constraints: pass its tags with --tags", t.File)
 	}
-	if _, err := instrument.Fitting(b.listing.Packages, []string{pkg.ImportPath}); err != nil {
-		return nil, fmt.Errorf("%w. To repeat %v until it fails, use flakekit run", err, t)
-	}
 	suite, b.err = launcher.Build(ctx, pkg, true)
 	return suite, b.err
 }
@@ -194,6 +190,7 @@ func (c *chain) chase(yield func(*search) bool) {
 		p.yield = yield
 		p.chase()
 		p.explain()
+		p.explainInCode()
 		p.findFollowers(c.pursuits[i+1:])
 		if p.stopped {
 			return
@@ -235,7 +232,7 @@ func (h *chaser) Watch(running []*launch.Attempt) error {
 }
 
 func (s *search) idle() bool {
-	return s.controlsDue == 0 && len(s.running) == 0 && len(s.review.Questions) == 0
+	return s.controlsDue == 0 && !s.repeats.underWay() && len(s.running) == 0 && len(s.review.Questions) == 0
 }
 
 func (s *search) confirmed() *fault.Case {

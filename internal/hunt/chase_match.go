@@ -40,7 +40,11 @@ func unlike(target *aim.Target, o trace.Outcome, run *trace.Run, stall time.Dura
 
 // isTarget reports whether an answer has the failure that its search is for.
 func (s *search) isTarget(a experiment.Answer) bool {
-	return a.Failure != nil && a.Unlike == "" && !a.Frame && s.target.Names(a.Test)
+	return a.Failure != nil && a.Unlike == "" && s.mayBeTarget(a)
+}
+
+func (s *search) mayBeTarget(a experiment.Answer) bool {
+	return a.Frame == s.target.Outside && s.target.Names(a.Test)
 }
 
 // targetIn returns the answer of one trial that has the target's failure.
@@ -57,7 +61,7 @@ func (s *search) candidates() []string {
 	var tests []string
 	for number := range s.history.Trials {
 		for _, a := range s.history.AnswersIn(number) {
-			if !a.Frame && s.target.Names(a.Test) {
+			if s.mayBeTarget(a) {
 				tests = add(tests, a.Test)
 			}
 		}
@@ -81,7 +85,7 @@ func (s *search) buildsOnOthers() bool {
 	creates := func(r *probe.Record) bool {
 		return r.Caller == call.ByTest && r.Verb == call.Create && r.Succeeded() && s.target.Names(r.During)
 	}
-	return s.scope.Alone && !s.hasPassed() && len(s.controls) > 0 && !slices.ContainsFunc(s.controls[0], creates)
+	return s.scope.Alone && !s.isPlain() && !s.hasPassed() && len(s.controls) > 0 && !slices.ContainsFunc(s.controls[0], creates)
 }
 
 func (s *search) hasFailedUnaided() bool {

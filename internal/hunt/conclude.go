@@ -35,7 +35,10 @@ func (h *hunter) conclude() error {
 	for _, s := range h.searches {
 		h.checkReach(s)
 		h.checkAccepted(s)
-		contested = contested || s.known().Contested() || len(s.besideOutsiders(h.config.UseCluster)) > 0
+		for _, note := range s.review.Notes {
+			r.Notes = add(r.Notes, note)
+		}
+		contested = contested || s.isPlain() || s.known().Contested() || len(s.besideOutsiders(h.config.UseCluster)) > 0
 	}
 	if r.FailedRuns > 0 && slices.ContainsFunc(r.Tests, func(t result.Test) bool { return t.Failures == t.Runs && len(t.Kinds) > 0 }) {
 		r.Notes = append(r.Notes, "some tests failed in every run with no fault, so whatever lies behind those failures was not seen")

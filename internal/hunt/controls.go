@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/journal"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
@@ -24,6 +25,13 @@ func (h *hunter) control(ctx context.Context, launcher *launch.Launcher, package
 		return err
 	}
 	h.report, err = h.runControls(ctx, launcher)
+	if h.report != nil && ctx.Err() == nil && h.dropUnstartable() {
+		if len(h.state.Unstartable) == len(h.searches) {
+			h.report = nil
+			return errors.New(h.state.Unstartable[0].String())
+		}
+		err = again()
+	}
 	if h.apart != "" && err == nil {
 		h.listing.Notes = append(h.listing.Notes, h.apart)
 		err = again()
@@ -43,6 +51,9 @@ func (h *hunter) control(ctx context.Context, launcher *launch.Launcher, package
 	}
 	h.report.Campaign.Packages = h.config.Packages
 	h.report.Gaps = append(h.report.Gaps, h.listing.Gaps...)
+	for _, u := range h.state.Unstartable {
+		h.report.Gaps = append(h.report.Gaps, u.String())
+	}
 	h.report.Notes = append(h.report.Notes, h.listing.Notes...)
 	h.report.Hunt = h.newHunt(h.report.Seconds)
 	return err
@@ -75,7 +86,7 @@ func (h *hunter) runControls(ctx context.Context, launcher *launch.Launcher) (*r
 		Adjust: func(run *launch.Run) {
 			s := h.searchOf(run.Suite)
 			run.Args = slices.Concat(s.scope.Flags, run.Args)
-			run.Replan = func() probe.Plan { return s.planFor(nil) }
+			run.Replan = func() probe.Plan { return s.planFor(&experiment.Trial{First: true}) }
 		},
 		Watch:    endStraggler,
 		Finished: func(a *launch.Attempt) error { return h.searchOf(a.Suite).addControl(a) },

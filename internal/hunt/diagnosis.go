@@ -3,9 +3,11 @@ package hunt
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/explain"
+	"github.com/flakekit/flakekit/internal/faults"
 	"github.com/flakekit/flakekit/internal/faults/delay"
 	"github.com/flakekit/flakekit/internal/faults/fault"
 	"github.com/flakekit/flakekit/internal/result"
@@ -33,7 +35,7 @@ func (s *search) inquire(r *fault.Review) error {
 		if c.Verdict != experiment.Confirmed || c.Seen.Frame && c.Intervention.Fault == result.NoFault || s.config.accepted.Has(s.keyOf(c)) {
 			continue
 		}
-		_, questions, err := s.inquiryOf(c).Review()
+		_, questions, err := s.explanation(c)
 		if err != nil {
 			return err
 		}
@@ -50,7 +52,7 @@ func (p *pursuit) explain() {
 	s, noted := p.where, false
 	p.ask(s, func(r *fault.Review) {
 		// An error comes again when the finding is made.
-		_, r.Questions, _ = s.inquiryOf(*p.found).Review()
+		_, r.Questions, _ = s.explanation(*p.found)
 		if len(r.Questions) > 0 && !noted {
 			noted = true
 			p.note(s, "other orders, to find the cause")
@@ -83,8 +85,32 @@ func (p *pursuit) tryWaiting(s *search) {
 
 // isCured reports whether an order has been shown to make the failure go that the pursuit has found.
 func (p *pursuit) isCured() bool {
-	explained, _, _ := p.where.inquiryOf(*p.found).Review()
+	explained, _, _ := p.where.explanation(*p.found)
 	return explained.Proof == result.ProofIntervention
+}
+
+// explanation returns a confirmed case's cause, or else the questions that it still takes to find that.
+func (s *search) explanation(c fault.Case) (explain.Result, []experiment.Question, error) {
+	own, explains := faults.Named(c.Intervention.Fault).(fault.Explainer)
+	if !explains {
+		return s.inquiryOf(c).Review()
+	}
+	if plain, err := s.inquiryOf(c).Plain(); err != nil || plain.Cause != result.CauseUnknown {
+		return plain, nil, err
+	}
+	explained, questions := own.Explain(s.known(), c)
+	return explained, questions, nil
+}
+
+// declared returns the line of a spec or a top-level Go test, or "".
+func (s *search) declared(test string) string {
+	for _, a := range s.history.Firsts(test) {
+		if i := slices.IndexFunc(a.Trial.Events, func(e gotest.Event) bool { return e.Test.Name == test && e.IsSpec() }); i >= 0 {
+			return a.Trial.Events[i].Test.Declared
+		}
+	}
+	function, _, _ := strings.Cut(test, "/")
+	return s.code.Declaration(s.pkg.Dir, function)
 }
 
 // inquiryOf returns a confirmed case's. It goes by the runs that the case had when it was first asked for.
@@ -131,11 +157,7 @@ func (s *search) polluter(c fault.Case) gotest.Test {
 	if c.Polluter == "" {
 		return gotest.Test{}
 	}
-	events := c.Proof[0].Trial.Events
-	if i := slices.IndexFunc(events, func(e gotest.Event) bool { return e.Test.Name == c.Polluter && e.IsSpec() }); i >= 0 {
-		return events[i].Test
-	}
-	return gotest.Test{Name: c.Polluter, Declared: s.code.Declaration(s.pkg.Dir, c.Polluter)}
+	return gotest.Test{Name: c.Polluter, Declared: s.declared(c.Polluter)}
 }
 
 // traceOf returns the run that an answer is from.

@@ -14,7 +14,7 @@ import (
 
 // finding describes a confirmed case. It has no ID yet.
 func (s *search) finding(c fault.Case) (result.Finding, error) {
-	explained, _, err := s.inquiryOf(c).Review()
+	explained, _, err := s.explanation(c)
 	if err != nil {
 		return result.Finding{}, err
 	}

@@ -13,7 +13,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/baseline"
@@ -25,7 +24,6 @@ import (
 	"github.com/flakekit/flakekit/internal/journal/outdir"
 	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/gotest"
-	"github.com/flakekit/flakekit/internal/run/instrument"
 	"github.com/flakekit/flakekit/internal/run/launch"
 	"github.com/flakekit/flakekit/internal/run/repeat"
 )
@@ -182,24 +180,13 @@ func (c Config) begin(ctx context.Context) (h *hunter, packages []*gotest.Packag
 	}
 	listing, err := gotest.List(ctx, repeat.BuildOptions(c.Config), c.Packages)
 	if err == nil {
-		packages, err = instrument.Fitting(listing.Packages, c.Packages)
-	}
-	if err == nil {
 		err = h.newState(listing.Source)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	h.listing = listing
-	var unfit []string
-	for _, p := range listing.Packages {
-		if !instrument.Fits(p) {
-			unfit = append(unfit, p.ImportPath)
-		}
-	}
-	if len(unfit) > 0 {
-		listing.Notes = append(listing.Notes, "not hunted, as their tests don't use client-go: "+strings.Join(unfit, ", "))
-	}
+	packages = listing.Packages
 	if diff != nil {
 		h.choose(ctx, diff, packages)
 	}

@@ -32,7 +32,9 @@ func (s *search) naturalCase(proof []experiment.Answer) fault.Case {
 // natural reports whether nothing that the hunt did can have had a part in a failure.
 func (s *search) natural(a experiment.Answer) bool {
 	disturbed := slices.ContainsFunc(a.Trial.Outcomes[:a.Place+1], func(o trace.Outcome) bool { return o.Disturbed() })
-	return !disturbed && !a.FollowsExplaining() && !a.Cut && a.Trial.Part == nil && s.history.Counts(a)
+	// Leaving tests out may be the cause, unless the test has passed in other repeats of the same part.
+	whole := a.Trial.Part == nil || a.Trial.Repeats > 0 && slices.ContainsFunc(s.history.Of(a.Test), func(other experiment.Answer) bool { return other.Trial.Repeats > 0 && other.Failure == nil })
+	return !disturbed && !a.FollowsExplaining() && !a.Cut && whole && s.history.Counts(a)
 }
 
 // isBroken reports whether a test fails every time, which neither a baseline nor a comment excuses.

@@ -9,6 +9,7 @@ import (
 	"github.com/flakekit/flakekit/internal/code/aim"
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/faults/fault"
+	"github.com/flakekit/flakekit/internal/faults/spots"
 	"github.com/flakekit/flakekit/internal/faults/testorder"
 	"github.com/flakekit/flakekit/internal/result"
 	"github.com/flakekit/flakekit/internal/run/gotest"
@@ -114,7 +115,7 @@ func (p *pursuit) control(s *search) {
 		p.note(s, "no fault")
 		s.controlsDue = 1
 		p.ask(s, askNothing)
-		failures := slices.DeleteFunc(s.history.Failures(), func(a experiment.Answer) bool { return a.Number != try || a.Frame })
+		failures := slices.DeleteFunc(s.history.Failures(), func(a experiment.Answer) bool { return a.Number != try || !s.mayBeTarget(a) && a.Frame })
 		if s.hasPassed() || len(failures) == 0 {
 			return
 		}
@@ -133,6 +134,7 @@ func (p *pursuit) chase() {
 	for i, scope := range scopes {
 		s := p.open(scope, i == 0)
 		p.control(s)
+		p.repeat(s)
 		switch {
 		case p.stopped:
 			return
@@ -151,6 +153,10 @@ func (p *pursuit) chase() {
 			return
 		}
 		// A test that leans on others can fail without them just as it did in CI.
+		if s.hasPassed() && s.isPlain() {
+			p.tryPlain(s, scopes[i+1:])
+			return
+		}
 		if s.hasPassed() {
 			p.tryHarder(s, scopes[i+1:])
 			return
@@ -180,6 +186,7 @@ func (p *pursuit) tryHarder(s *search, wider []aim.Scope) {
 			wider = wider[1:]
 		}
 	}
+	p.tryCode(s, spots.Kind.Screens)
 	for _, scope := range wider {
 		p.tryCompany(p.wider(s, scope))
 	}

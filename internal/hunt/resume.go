@@ -51,7 +51,8 @@ type state struct {
 	// Unbuilt are the changed tests that build constraints leave out.
 	Unbuilt []changed.Block
 	// Whole lists the packages whose chosen tests can't be run by themselves.
-	Whole []string
+	Whole       []string
+	Unstartable []unstartable
 
 	// Controls is the report as it was after the first controls, or nil if they haven't ended.
 	Controls *result.Report
@@ -273,7 +274,7 @@ func (h *hunter) restore(t *experiment.Trial) error {
 	var number int
 	_, _ = fmt.Sscanf(path.Base(t.Folder), trialName, &number)
 	h.started = max(h.started, number)
-	h.finished++
+	h.finished += max(t.Repeats, 1)
 	return err
 }
 

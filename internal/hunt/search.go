@@ -59,6 +59,7 @@ type search struct {
 	// forChance is as much time as the runs may take that only follow up failures which also come by themselves. 0 is no limit.
 	forChance time.Duration
 
+	repeats repeats
 	history experiment.History
 	review  fault.Review // of the history as it stands
 	// unproven holds the tests whose failures are accepted, and which have yet to pass with no fault. broken holds
@@ -72,7 +73,9 @@ type search struct {
 	hurry   bool // as for Pack
 
 	// What the controls show.
-	controls   [][]*probe.Record // their requests
+	controls [][]*probe.Record // their requests
+	// surveyed says that one has told of points in Go code.
+	surveyed   bool
 	usualWaits map[string]time.Duration
 	ends       map[string]int // how many tests or specs of each name a run has
 
@@ -103,6 +106,7 @@ func (s *search) known() fault.Suite {
 	return fault.Suite{
 		Code: s.code, History: &s.history, Controls: s.controls,
 		Faults: faults.Chosen(s.config.Faults), MaxDelay: s.config.MaxDelay, Strict: s.config.Strict, ChanceIsSpent: s.isChanceSpent(), HasTimeToSpare: !s.hurry,
+		ChasesFrame: s.target != nil && s.target.Outside, Declared: s.declared,
 		PassesOver: s.passesOver, Accepted: s.isAccepted,
 		SeeksWrite: s.ownsWrite, IgnoredWrite: s.whyIgnored, HasBrokenRetry: s.hasBrokenRetry, TraceOf: s.traceOf,
 	}
@@ -168,6 +172,7 @@ func (s *search) addControl(a *launch.Attempt) error {
 // learn records the requests, wait times and tests of one of the first controls, as what is usual.
 func (s *search) learn(control *trace.Run) {
 	s.controls = append(s.controls, control.Requests())
+	s.surveyed = s.surveyed || slices.ContainsFunc(control.Records, func(r *probe.Record) bool { return r.What == probe.Reached })
 	control.Waits(s.usualWaits)
 	for test, n := range trial.CountEnds(control.Events) {
 		s.ends[test] = max(s.ends[test], n)
@@ -199,6 +204,9 @@ func (s *search) next(args []string) *experiment.Trial {
 		s.controlsDue--
 		return &experiment.Trial{Package: s.pkg.ImportPath, First: true}
 	}
+	if s.repeats.underWay() {
+		return s.nextRepeat()
+	}
 	if s.waiting {
 		return nil
 	}
@@ -212,12 +220,24 @@ func (s *search) next(args []string) *experiment.Trial {
 	for _, whole := range []bool{true, false} {
 		otherSort := func(q experiment.Question) bool { return (long && s.history.NeedsWhole(q)) != whole }
 		open, underWay := slices.DeleteFunc(slices.Clone(wanted), otherSort), slices.DeleteFunc(slices.Clone(running), otherSort)
-		if questions := s.history.Pack(open, underWay, s.hurry); questions != nil {
+		if questions := s.pack(open, underWay); questions != nil {
 			return &experiment.Trial{Package: s.pkg.ImportPath, Asked: questions, Part: s.part(questions, args)}
 		}
 	}
 	s.waiting = true
 	return nil
+}
+
+// With no API server a run costs next to nothing, and its stalls take turns. So it gets only mostPlainQuestions, and only
+// their tests, once a package takes longPlainSuite.
+const mostPlainQuestions, longPlainSuite = 16, time.Second
+
+func (s *search) pack(open, underWay []experiment.Question) []experiment.Question {
+	if !s.isPlain() {
+		return s.history.Pack(open, underWay, s.hurry)
+	}
+	questions := s.history.Pack(open, underWay, true)
+	return questions[:min(len(questions), mostPlainQuestions)]
 }
 
 // took returns how long those tests take, with no start-up and shut-down.
@@ -235,12 +255,26 @@ func (s *search) took(tests []string) (total time.Duration) {
 func (s *search) part(questions []experiment.Question, args []string) (flags []string) {
 	tests := s.history.Part(questions)
 	all := s.took(s.history.Tests())
-	if s.scope.Flags != nil || len(tests) == 0 || len(tests) > mostInPart || all < s.long || s.took(tests) > all*2/3 {
+	long := s.long
+	if s.isPlain() {
+		long = min(long, longPlainSuite)
+	}
+	if all < long || s.took(tests) > all*2/3 || s.target != nil {
 		return nil
 	}
-	filter := trial.Filter(tests, func(test string) bool {
+	return s.filter(tests, args)
+}
+
+// filter returns the flags that run some tests, or nil if there can be none.
+func (s *search) filter(tests, args []string) []string {
+	isSpec := func(test string) bool {
 		return slices.ContainsFunc(s.history.Of(test), func(a experiment.Answer) bool { return a.Spec })
-	})
+	}
+	named := slices.DeleteFunc(slices.Clone(tests), func(test string) bool { return strings.Contains(test, "/") && !isSpec(test) })
+	if s.scope.Flags != nil || len(tests) == 0 || len(named) > mostInPart {
+		return nil
+	}
+	filter := trial.Filter(tests, isSpec)
 	// A second filter of the same sort would widen the user's, or replace it.
 	name, _, _ := strings.Cut(filter[1:], "=")
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(strings.TrimLeft(arg, "-"), name) }) {

@@ -55,6 +55,7 @@ func (s *search) within(r *fault.Review, strategy func(*fault.Review)) {
 		return !slices.Contains(own, q.Test) && (q.Fault == "" || !slices.Contains(needed, q.Test))
 	})...)
 	r.Cases = append(r.Cases, slices.DeleteFunc(more.Cases[len(r.Cases):], func(c fault.Case) bool { return !s.owns(c.Seen.Test) })...)
+	r.Notes = append(r.Notes, more.Notes...)
 	r.Reaches = append(r.Reaches, slices.DeleteFunc(more.Reaches, func(reach fault.Reach) bool { return !s.owns(reach.Test) })...)
 }
 

@@ -51,7 +51,7 @@ func (h *hunter) newSearches(packages []*gotest.Package) {
 	h.searches = nil
 	for _, pkg := range packages {
 		choice := h.state.Choices[pkg.ImportPath]
-		if h.config.Since != "" && choice.None() {
+		if h.config.Since != "" && choice.None() || slices.ContainsFunc(h.state.Unstartable, func(u unstartable) bool { return u.Package == pkg.ImportPath }) {
 			continue
 		}
 		s := newSearch(h.config, pkg)

@@ -22,6 +22,9 @@ import (
 
 const trialName = "trial-%04d"
 
+// repeatingShare is the part of a short budget that a package's repeats may take.
+const repeatingShare = 10
+
 // hunter is the launcher's driver for a hunt's trials.
 type hunter struct {
 	// listing is what the patterns match. apart says why the last controls disturbed each other, if they did.
@@ -61,6 +64,7 @@ func (h *hunter) runTrials(ctx context.Context, launcher *launch.Launcher, d lau
 	h.vetted = h.newVetter(ctx)
 	for _, s := range h.searches {
 		s.vetted, s.dir, s.forChance = h.vetted, h.report.Dir, h.budget.length/chanceShare
+		s.beginRepeats(min(longestRepeating, h.budget.length/repeatingShare), h.report.Campaign.Args)
 		err = errors.Join(err, s.reconsider())
 	}
 	if err == nil && len(h.searches) > 0 {
@@ -72,7 +76,13 @@ func (h *hunter) runTrials(ctx context.Context, launcher *launch.Launcher, d lau
 	if err != nil {
 		return err
 	}
-	return launcher.Drive(ctx, h.report.Dir, d)
+	err = launcher.Drive(ctx, h.report.Dir, d)
+	for _, s := range h.searches {
+		if cutShort := s.repeats.take(); cutShort != nil {
+			err = errors.Join(err, h.add(s, cutShort...))
+		}
+	}
+	return err
 }
 
 // Next starts a trial of the package that has had the fewest.
@@ -100,7 +110,7 @@ func (h *hunter) Next(mayStart func(*launch.Suite) bool) *launch.Run {
 		return &launch.Run{
 			Suite: s.suite, Number: h.started, Name: fmt.Sprintf(trialName, h.started), Args: slices.Concat(s.scope.Flags, t.Part, campaign.Args),
 			Seed: campaign.Seed, Shuffle: campaign.Shuffle, Timeout: cmp.Or(h.config.Timeout, repeat.DefaultTimeout),
-			Fresh: s.fresh || slices.ContainsFunc(t.Asked, func(q experiment.Question) bool { return q.Fresh }), Plan: s.planFor(t.Asked),
+			Fresh: s.fresh || slices.ContainsFunc(t.Asked, func(q experiment.Question) bool { return q.Fresh }), Plan: s.planFor(t),
 		}
 	}
 	return nil
@@ -117,7 +127,7 @@ func (h *hunter) Watch(running []*launch.Attempt) error {
 		}
 		if h.watchers[a] == nil {
 			s := h.owners[a.Number]
-			h.watchers[a] = &trial.Watcher{Ends: s.ends, Awaited: s.awaited, MaxDelay: h.config.MaxDelay}
+			h.watchers[a] = &trial.Watcher{Ends: s.ends, Awaited: s.awaited, MaxDelay: h.config.MaxDelay, Hasty: s.isPlain()}
 		}
 		if err := h.watchers[a].Watch(a); err != nil {
 			return err
@@ -134,6 +144,7 @@ func (h *hunter) Watch(running []*launch.Attempt) error {
 // Finished puts a trial into the journal and the history. Its folder stays until the report is made.
 func (h *hunter) Finished(a *launch.Attempt) (keep bool, err error) {
 	h.finished++
+	cut := h.watchers[a] != nil && h.watchers[a].Cut
 	delete(h.watchers, a)
 	for _, note := range a.Notes {
 		fmt.Fprintln(h.config.Log, note)
@@ -157,6 +168,9 @@ func (h *hunter) Finished(a *launch.Attempt) (keep bool, err error) {
 	}
 	t.Folder, t.Warm, t.Took = a.Folder, a.Warm, time.Since(a.Began)
 	t.Outcomes, t.Events = run.Outcomes(), run.Events
+	for i, o := range t.Outcomes {
+		t.Outcomes[i].Cut = o.Cut || cut && o.Failure != nil && o.Failure.Kind == gotest.Timeout
+	}
 	if h.outOfBudget { // Forget the questions that the stopped run didn't reach, so that a resumed hunt doesn't take them for unreachable.
 		t.Asked = slices.DeleteFunc(t.Asked, func(q experiment.Question) bool { return q.Sequence == nil && t.Outcomes.Of(q.Test) == nil })
 		if t.Sequence() != nil && a.Stopped {
@@ -172,17 +186,30 @@ func (h *hunter) Finished(a *launch.Attempt) (keep bool, err error) {
 	if a.Lost {
 		t.Part = nil // Running only a part of the suite is not why the run was lost.
 	}
-	if err := journal.Append(h.report.Dir, entry{Trials: []*experiment.Trial{t}}); err != nil {
-		return true, err
-	}
-	s.history.Add(t)
 	s.noteSurpluses(t, run)
+	if t.Repeats == 0 {
+		return true, h.add(s, t)
+	}
+	keep = s.repeats.finish(t)
+	if s.repeats.underWay() {
+		return keep, nil
+	}
+	return keep, h.add(s, s.repeats.take()...)
+}
+
+func (h *hunter) add(s *search, trials ...*experiment.Trial) error {
+	if err := journal.Append(h.report.Dir, entry{Trials: trials}); err != nil {
+		return err
+	}
+	for _, t := range trials {
+		s.history.Add(t)
+	}
 	if err := s.reconsider(); err != nil {
-		return true, err
+		return err
 	}
 	h.announce(s)
 	h.reviseForecast()
-	return true, nil
+	return nil
 }
 
 // announce tells of each finding as soon as it is confirmed.

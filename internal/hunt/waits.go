@@ -14,12 +14,19 @@ import (
 // longTimeout is from where it is quicker to let one run sit a wait out before the others start.
 const longTimeout = 30 * time.Second
 
-// planFor returns the plan of a run that asks some questions, or none.
-func (s *search) planFor(questions []experiment.Question) probe.Plan {
+// planFor returns the plan of a trial.
+func (s *search) planFor(t *experiment.Trial) probe.Plan {
+	questions := t.Asked
 	// A run's goroutine reads the plan while the search goes on learning.
 	plan := probe.Plan{Orders: experiment.OrdersOf(questions), UsualWaits: maps.Clone(s.usualWaits), SatOut: s.satOut(questions)}
 	if len(questions) > 0 {
 		plan.Sequence = questions[0].Sequence
+	}
+	switch {
+	case t.First && s.target != nil:
+		plan.Survey = probe.SurveySteps
+	case t.First:
+		plan.Survey = probe.SurveyFirsts
 	}
 	return plan
 }

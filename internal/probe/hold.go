@@ -22,6 +22,13 @@ const (
 	// AtStart is the start of a webhook server, a cache or a first sync. In a Schedule it takes in AtControllerStart.
 	AtStart           Point = "start"
 	AtControllerStart Point = "controller-start"
+
+	// The rest are in Go code, and are for a fault's own code to act at. AtStep is a statement, AtWalk the walk of a map,
+	// AtReading a reading of the clock, and AtTimeout the start of a timer.
+	AtStep    Point = "step"
+	AtWalk    Point = "walk"
+	AtReading Point = "reading"
+	AtTimeout Point = "timeout"
 )
 
 // Covers reports whether a Schedule with the point p holds things at other.
@@ -107,4 +114,14 @@ func (o Hold) Rank(scope Scope) (rank uint32, held bool) {
 		return ^sum.Sum32(), true
 	}
 	return sum.Sum32(), true
+}
+
+// Spot is a point in Go code, as one family of goroutines passes it.
+type Spot struct {
+	// At is a file:line, below the module's root or else below a library's import path.
+	At string `json:"at"`
+	// After says that it follows the code on that line.
+	After bool `json:"after,omitempty"`
+	// Family is as in call.Stack.Family. It is empty if any goroutine is meant.
+	Family string `json:"family,omitempty"`
 }

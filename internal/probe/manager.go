@@ -13,7 +13,7 @@ import (
 // Starting is called when a part of a manager is due to start, and returns when it may. The
 // part calls started, once or more, when it is ready.
 func (p *Probe) Starting(part string, cancel <-chan struct{}) (started func()) {
-	if p.aside() {
+	if p.Aside() {
 		return func() {}
 	}
 	s := p.scheduler
@@ -90,7 +90,7 @@ func (p *Probe) AfterPass(ended func(pass Record) (requeue time.Duration)) {
 // BeginPass is called before a controller's Reconcile. end takes what that returned, and gives
 // the time after which the key is really to be requeued.
 func (p *Probe) BeginPass(controller, key string) (end func(failed bool, requeue time.Duration) time.Duration) {
-	if p.aside() {
+	if p.Aside() {
 		return func(_ bool, requeue time.Duration) time.Duration { return requeue }
 	}
 	r := &Record{What: Reconciled, Start: time.Now(), Part: ControllerPart + controller, Request: call.Request{Name: key, Caller: call.ByController}, During: p.tests.current()}
@@ -116,7 +116,7 @@ const sameRead = 5 * time.Millisecond
 // ReadCache is called after a get from a cache, and with no name before a list. There is no
 // version if the object wasn't found.
 func (p *Probe) ReadCache(group, kind, namespace, name, version string) {
-	if p.aside() {
+	if p.Aside() {
 		return
 	}
 	now := time.Now()

@@ -30,6 +30,30 @@ type Plan struct {
 	UsualWaits map[string]time.Duration
 	// SatOut holds, by test, the call paths of the waits that have run out before, under the same orders.
 	SatOut map[string][]string
+	Survey Survey
+}
+
+// Survey says which of the points in Go code a run is to tell of, as each test reaches them.
+type Survey int
+
+// The surveys.
+const (
+	NoSurvey Survey = iota
+	// SurveyFirsts tells of the first step of each family of goroutines, the first walk of a map, and the first reading of the clock.
+	SurveyFirsts
+	// SurveySteps tells of all steps too.
+	SurveySteps
+)
+
+// onlyInCode reports whether a plan has acts, and all that it disturbs is at points in Go code.
+func (p Plan) onlyInCode() (only bool) {
+	for _, o := range p.Orders {
+		if o.At != "" || o.Act.Fault != "" && !o.Act.InCode {
+			return false
+		}
+		only = only || o.Act.InCode
+	}
+	return only
 }
 
 // Order says what is done while one test runs. The zero Order does nothing.
@@ -50,6 +74,8 @@ type Act struct {
 	Settings json.RawMessage `json:"settings"`
 	// Lasts says that its effect may show only in a later test.
 	Lasts bool `json:"lasts,omitempty"`
+	// InCode says that it is done at points in Go code. Those know which test a goroutine works for, so tests may overlap.
+	InCode bool `json:"inCode,omitempty"`
 }
 
 // NewAct returns one for a fault.
@@ -82,3 +108,14 @@ const (
 	StepWaits  Ability = "step waits"
 	HoldStarts Ability = "hold starts"
 )
+
+// SettingsByTest returns those of each order that has an Act of a fault's.
+func SettingsByTest[Settings any](plan Plan, fault string) map[string]Settings {
+	all := map[string]Settings{}
+	for test, order := range plan.Orders {
+		if order.Act.Fault == fault {
+			all[test] = SettingsOf[Settings](order, fault)
+		}
+	}
+	return all
+}

@@ -1,8 +1,9 @@
 // Package probe is flakekit inside a test binary. It knows which test runs, and keeps the trace of events. It can hold
 // something up at a point, and keep the test behind a barrier. It knows nothing of where events come from: the tap
-// package feeds it requests, and the hooks in other libraries feed it tests, waits and reconciles.
+// package feeds it requests, the points package what happens in Go code, and the hooks in other libraries tests, waits and
+// reconciles.
 //
-// This package, tap, call, inject and the faults' inside packages are compiled into other people's suites. So they
+// This package, those below it, call, inject and the faults' inside and woven packages are compiled into other people's suites. So they
 // keep to Go 1.22, and import only each other, the standard library, and what client-go's rest package depends on in
 // every version from v0.23.
 package probe
@@ -60,14 +61,19 @@ func Start() *Probe {
 func New(plan Plan, trace io.Writer) *Probe {
 	p := &Probe{Plan: plan, started: time.Now(), trace: trace}
 	p.scheduler = newScheduler(plan, time.Now, p.tests.current, p.Write)
-	p.scheduler.traffic.computing = computing
-	p.tests.ordered = len(plan.Orders)+len(plan.Sequence) > 0
+	p.scheduler.traffic.computing = Computing
+	p.tests.ordered = len(plan.Orders)+len(plan.Sequence) > 0 && !plan.onlyInCode()
+	p.tests.paused = func(test string) {
+		p.Write(&Record{What: WentParallel, Start: time.Now(), End: time.Now(), During: test, Frames: p.userFrames(call.Here())})
+	}
 	p.tests.sequence = plan.Sequence
 	p.tests.changed = p.scheduler.tick
 	p.tests.failed = func() { p.scheduler.fail(p.userFrames(call.Capture())) }
 	p.tests.ended = p.unanswered.await
-	if len(plan.Orders) > 0 || len(plan.SatOut) > 0 {
-		go p.scheduler.run()
+	if plan.onlyInCode() {
+		p.scheduler.tickEvery(idleTick)
+	} else if len(plan.Orders) > 0 || len(plan.SatOut) > 0 {
+		p.scheduler.tickEvery(schedulerTick)
 	}
 	return p
 }
@@ -77,7 +83,7 @@ func (p *Probe) Tests() *Tests { return &p.tests }
 
 // BeginWait is called at the start of a polling loop. It returns nil unless the test itself waits.
 func (p *Probe) BeginWait(sort string, limit time.Duration) Wait {
-	if p.aside() {
+	if p.Aside() {
 		return nil
 	}
 	stack := call.Capture()
@@ -88,9 +94,9 @@ func (p *Probe) BeginWait(sort string, limit time.Duration) Wait {
 	return p.scheduler.beginWait(sort, limit, r)
 }
 
-// aside reports whether the hooks are to do nothing. A time before the probe's start is that
+// Aside reports whether the hooks are to do nothing. A time before the probe's start is that
 // of testing/synctest, whose channels no other goroutine may touch.
-func (p *Probe) aside() bool { return time.Now().Before(p.started) }
+func (p *Probe) Aside() bool { return time.Now().Before(p.started) }
 
 func (p *Probe) userFrames(stack *call.Stack) []call.Frame {
 	return stack.UserFrames(p.Plan.ModuleDir, p.Plan.ModulePath)
@@ -113,7 +119,7 @@ func (p *Probe) Admit(r *Record, retrying bool, cancel <-chan struct{}) (done fu
 	ended := p.scheduler.beginMove(r)
 	poll := p.scheduler.admit(r, retrying, cancel)
 	traced := func() {}
-	if !r.Reads() && !p.aside() {
+	if !r.Reads() && !p.Aside() {
 		traced = p.unanswered.add()
 	}
 	return func() {

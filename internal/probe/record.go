@@ -28,6 +28,11 @@ const (
 	Started = "start"
 	// Acted is something that a fault's own code has done, other than to a request.
 	Acted = "act"
+	// Reached is a point in Go code that a survey has met, and Passed one that a goroutine has met while another was stalled.
+	Reached = "reached"
+	Passed  = "passed"
+	// WentParallel is a Go test's call of Parallel.
+	WentParallel = "parallel"
 	// Untraced is a write of envtest's or of a suite's own injector, which is no part of any test.
 	Untraced = "untraced"
 )
@@ -148,6 +153,11 @@ type Record struct {
 	// Limit is a wait's timeout, if that is known. Lasting is set for one like Consistently.
 	Limit   time.Duration `json:"limit,omitempty"`
 	Lasting bool          `json:"lasting,omitempty"`
+
+	// Spot is set for what has happened at a point in Go code. N then counts the earlier passes of that spot in the test.
+	Spot *Spot `json:"spot,omitempty"`
+	// Since is how long the outermost test had been running, at a reading of the clock.
+	Since time.Duration `json:"since,omitempty"`
 
 	// Holdable is the point at which this could be held or, in a hold, was.
 	Holdable Point `json:"holdable,omitempty"`

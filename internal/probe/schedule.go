@@ -11,6 +11,8 @@ import (
 
 const (
 	schedulerTick = 2 * time.Millisecond
+	// idleTick is for a run in which the scheduler holds nothing, and only ends hopeless waits.
+	idleTick = 100 * time.Millisecond
 	// requestCost is what one request adds to a stall. Its real time says more about
 	// this machine's load than about the stall that a quick machine would need.
 	requestCost = 3 * time.Millisecond
@@ -109,10 +111,12 @@ func newScheduler(plan Plan, now func() time.Time, running func() string, write 
 	}
 }
 
-func (s *scheduler) run() {
-	for range time.Tick(schedulerTick) {
+// tickEvery keeps no goroutine, which a test might report as a leak.
+func (s *scheduler) tickEvery(interval time.Duration) {
+	time.AfterFunc(interval, func() {
 		s.tick()
-	}
+		s.tickEvery(interval)
+	})
 }
 
 // lock takes the mutex, brings the clock and the running test up to date, and returns the time.

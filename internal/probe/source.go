@@ -2,7 +2,7 @@ package probe
 
 import "embed"
 
-// Source is this package and tap, for compiling into a suite. This file stays out of that.
+// Source is this package and those below it, for compiling into a suite. This file stays out of that.
 //
-//go:embed *.go tap/*.go
+//go:embed *.go points/*.go tap/*.go
 var Source embed.FS

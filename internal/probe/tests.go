@@ -17,14 +17,27 @@ const SpecVariable = "FLAKEKIT_SPEC"
 type Tests struct {
 	// These are called with no lock held.
 	changed, failed, ended func()
-	ordered                bool
-	sequence               []string // as in Plan
+	paused                 func(test string)
+	listener               Listener
+	// ordered says that parallel tests take turns.
+	ordered  bool
+	sequence []string // as in Plan
 
 	mu      sync.Mutex
 	running []goTest // in the order of entering
 	// endedSpec is the last spec of a suite that is over, which the variable still names.
 	endedSpec string
 }
+
+// Listener is told of the Go tests, on their own goroutines. Any of its functions may be nil.
+type Listener struct {
+	// Enters is called with Tests.Enter, Resumes with Tests.Resume, and End with Tests.End.
+	Enters, Resumes func(test string)
+	End             func()
+}
+
+// Listen is called before any test begins.
+func (t *Tests) Listen(l Listener) { t.listener = l }
 
 type goTest struct {
 	name      string
@@ -37,9 +50,25 @@ func (t *Tests) Enter(name string) {
 	t.running = append(t.running, goTest{name, call.Goroutine()})
 	t.mu.Unlock()
 	t.changed()
+	if t.listener.Enters != nil {
+		t.listener.Enters(name)
+	}
 }
 
-// Leave is called when a Go test ends, or pauses in t.Parallel.
+// Pause is called when a Go test calls t.Parallel.
+func (t *Tests) Pause(name string) {
+	t.Leave(name)
+	t.paused(name)
+}
+
+// Resume is called when a parallel test is about to ask for its turn.
+func (t *Tests) Resume(name string) {
+	if t.listener.Resumes != nil {
+		t.listener.Resumes(name)
+	}
+}
+
+// Leave is called when a Go test ends.
 func (t *Tests) Leave(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -51,11 +80,21 @@ func (t *Tests) Leave(name string) {
 func (t *Tests) Fail() { t.failed() }
 
 // End is called when all tests have ended, before TestMain goes on.
-func (t *Tests) End() { t.ended() }
+func (t *Tests) End() {
+	t.ended()
+	if t.listener.End != nil {
+		t.listener.End()
+	}
+}
 
-// OneAtATime reports whether parallel tests must take turns. They must if there are orders,
-// since a controller's requests can't be shared out among tests that overlap.
-func (t *Tests) OneAtATime() bool { return t.ordered }
+// AtATime returns how many parallel tests may run at once. They take turns under orders for a controller's
+// requests, since those can't be shared out among tests that overlap.
+func (t *Tests) AtATime(wanted int) int {
+	if t.ordered {
+		return 1
+	}
+	return wanted
+}
 
 // Arrange takes the names of the tests that are about to run. It returns the indices of those
 // that are to, in their order.
@@ -107,4 +146,28 @@ func (t *Tests) of(goroutine int) string {
 		}
 	}
 	return last
+}
+
+// Served returns the test that a goroutine works for, given the Go test that has started it, or "" for none. What a test
+// has started serves its subtests and specs while they run.
+func (t *Tests) Served(starter string) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if spec := os.Getenv(SpecVariable); spec != "" && spec != t.endedSpec {
+		return spec
+	}
+	served := starter
+	for _, test := range t.running {
+		switch {
+		case isBelow(test.name, served):
+			served = test.name
+		case isBelow(test.name, starter): // Several overlap.
+			return starter
+		}
+	}
+	return served
+}
+
+func isBelow(test, parent string) bool {
+	return parent == "" || len(test) > len(parent) && test[len(parent)] == '/' && strings.HasPrefix(test, parent)
 }

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/call"
@@ -53,15 +54,26 @@ func (t *traffic) isQuiet(now time.Time, calm time.Duration) bool {
 	return t.inFlight == 0 && now.Sub(t.moved) >= calm && (t.computing == nil || !t.computing())
 }
 
-// computing reports whether another goroutine is running or runnable, which the runtime tells from Go 1.26 on.
+// Computing reports whether another goroutine is running or runnable, which the runtime tells from Go 1.26 on.
 // A controller may be slow to react on a loaded machine, and silence alone doesn't show that it is done.
-func computing() bool {
+func Computing() bool {
+	others, _ := otherRunners()
+	return others > 0
+}
+
+// SeesComputing reports whether the runtime tells what Computing asks.
+var SeesComputing = sync.OnceValue(func() bool {
+	_, told := otherRunners()
+	return told
+})
+
+func otherRunners() (others int, told bool) {
 	samples := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
 	metrics.Read(samples)
 	if samples[0].Value.Kind() != metrics.KindUint64 {
-		return false
+		return 0, false
 	}
-	return samples[0].Value.Uint64()+samples[1].Value.Uint64() > 1
+	return int(samples[0].Value.Uint64()+samples[1].Value.Uint64()) - 1, true
 }
 
 // admit is called before a request is sent, and returns when it may be.

@@ -274,3 +274,34 @@ func (w *wait) End() {
 	}
 	s.write(&w.record)
 }
+
+// Nudge has the waits of the tests poll now. polled reports whether all have done so. It is nil if no test is in a wait
+// that a hook knows of.
+func (p *Probe) Nudge() (polled func() bool) {
+	s := p.scheduler
+	now := s.lock()
+	defer s.mu.Unlock()
+	var woken []*wait
+	for _, w := range s.waits {
+		if w.asleep() && w.sort != lasting {
+			w.wake(now)
+			woken = append(woken, w)
+		}
+	}
+	if len(s.waits) == 0 {
+		return nil
+	}
+	return func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return !slices.ContainsFunc(woken, func(w *wait) bool { return !w.asleep() && slices.Contains(s.waits, w) })
+	}
+}
+
+// Waits reports whether a test is in a wait that a hook knows of.
+func (p *Probe) Waits(test string) bool {
+	s := p.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.waits, func(w *wait) bool { return w.record.During == test })
+}

@@ -137,6 +137,9 @@ func findingLabel(f result.Finding) string {
 	if isUnguarded(f) {
 		return "UNGUARDED"
 	}
+	if f.Diagnosis != nil && f.Diagnosis.Cause == result.CauseDataRace {
+		return "DATA RACE"
+	}
 	return about(f).Heading
 }
 
@@ -149,7 +152,9 @@ func timelineRows(f result.Finding) []string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, s := range f.Timeline {
 		who := "test"
-		if s.Rival {
+		if s.Rival && f.Stall != nil {
+			who = "rival"
+		} else if s.Rival {
 			who = "operator"
 		}
 		what := s.Action + " → " + s.Result

@@ -79,6 +79,9 @@ const (
 	CauseDroppedError   Cause = "dropped-error"   // a controller's write failed, and it never made up for it
 	CauseLostUpdate     Cause = "lost-update"     // one writer overwrote another's change from an old copy
 	CauseRepeatedAction Cause = "repeated-action" // a controller did again what it had done
+	CauseMapOrder       Cause = "map-order"       // it depends on the order in which a map is walked
+	CauseClockEdge      Cause = "clock-edge"      // it fails if a second ends between two readings of the clock
+	CauseDataRace       Cause = "data-race"       // the race detector has reported it
 	CauseUnknown        Cause = "unknown"         // the evidence shows none of these
 )
 

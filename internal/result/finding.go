@@ -44,6 +44,9 @@ type Finding struct {
 	Order *TestOrder  `json:"order,omitempty"`
 	Error *WriteError `json:"error,omitempty"`
 
+	// Stall is set for slow-goroutine.
+	Stall *Stall `json:"stall,omitempty"`
+
 	// NewServers is empty if no run had warm servers.
 	NewServers NewServers `json:"newServers,omitempty"`
 
@@ -76,6 +79,15 @@ type Timing struct {
 	Cause string `json:"cause"`
 	// OperatorBug says how the controller misbehaved, if it did.
 	OperatorBug string `json:"operatorBug,omitempty"`
+}
+
+// Stall is the one under which a finding's test fails.
+type Stall struct {
+	// Goroutine is "test", the name of the function that it runs, or the file:line of a function literal.
+	Goroutine string `json:"goroutine"`
+	// At is the line at which it stalls. That of a library begins with its import path.
+	At     string `json:"at"`
+	Millis int64  `json:"millis"`
 }
 
 // LateStart is the start-up under which a finding's test fails.

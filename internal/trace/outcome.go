@@ -36,6 +36,8 @@ type Outcome struct {
 	Named  []string `json:"named,omitempty"`
 	Listed []string `json:"listed,omitempty"`
 
+	// Requests says that some were sent while it ran.
+	Requests bool `json:"requests,omitempty"`
 	// Outsider says that it has met the writes of another process, which no fault can delay.
 	Outsider bool `json:"outsider,omitempty"`
 	// Wait is set if it failed after a wait that ran out or was cut.
@@ -57,6 +59,14 @@ type Outcome struct {
 	// to be called again, or 0.
 	Watched []string      `json:"watched,omitempty"`
 	Timer   time.Duration `json:"timer,omitempty"`
+
+	// Parallel is the line at which it has called Parallel, or "".
+	Parallel string `json:"parallel,omitempty"`
+	// Reached has the steps in Go code that a survey has met.
+	Reached []probe.Spot `json:"reached,omitempty"`
+	// Suspects and Overtakers are set if it failed, and have the latest first.
+	Suspects   []Suspect   `json:"suspects,omitempty"`
+	Overtakers []Overtaker `json:"overtakers,omitempty"`
 }
 
 // FailedWait is a wait that didn't succeed.
@@ -185,6 +195,8 @@ func (r *Run) Outcomes() Outcomes {
 		o.Holdable.add(record)
 		o.addSend(record)
 		o.addProgress(record)
+		o.addSpot(record)
+		o.Requests = o.Requests || record.IsRequest()
 		o.Acted = o.Acted || record.What == probe.Acted
 		o.Outsider = o.Outsider || provenance.showsOutsider(record)
 		if o.Failure != nil {
@@ -209,6 +221,7 @@ func (r *Run) Outcomes() Outcomes {
 		o.Holds, o.Writes, o.Group = holds[test], writes[test], groups[test]
 	}
 	r.shareStarts(byTest)
+	r.shareActs(outcomes)
 	return outcomes
 }
 
@@ -256,7 +269,7 @@ func (r *Run) shareHoldable(byTest map[string]*Outcome) {
 			began[o.Test] = record.End
 			active[o.Test] = o
 		}
-		if record.During != "" || record.Holdable == "" || record.Holdable.IsStart() {
+		if record.During != "" || record.Spot != nil || record.Holdable == "" || record.Holdable.IsStart() {
 			continue
 		}
 		for test, o := range active {

@@ -18,6 +18,8 @@ type Watcher struct {
 	// Awaited, if set, reports whether the tests with no orders that the run is for have ended.
 	Awaited  func([]gotest.Event) bool
 	MaxDelay time.Duration
+	// Hasty times out a run that seems to hang, unless an order asks for patience. Cut says that it has.
+	Hasty, Cut bool
 
 	attempt *launch.Attempt
 	// done is set when the trial has told all that it can. toEnd is set if the trial must run to its end for
@@ -50,6 +52,9 @@ func (w *Watcher) Watch(a *launch.Attempt) error {
 	switch {
 	case usual > 0 && failed && silence > max(leastStuck, usual/2):
 		w.done = true // A test seems to wait for what an earlier failure has ruled out.
+	case usual > 0 && w.Hasty && silence > 3*usual && isImpatient(a.Plan.Orders):
+		w.Cut = true
+		a.Expire()
 	case usual > 0 && silence > leastHung+3*usual:
 		a.Expire()
 	}
@@ -65,6 +70,10 @@ func (w *Watcher) Watch(a *launch.Attempt) error {
 	w.toEnd = swallowed
 	w.done = w.done || !swallowed
 	return err
+}
+
+func isImpatient(orders map[string]probe.Order) bool {
+	return len(orders) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o probe.Order) bool { return o.Patient })
 }
 
 func (w *Watcher) allEnded(orders map[string]probe.Order, events []gotest.Event) bool {

@@ -64,6 +64,7 @@ func (c *Checkout) atLine(location, dir string) (*Target, error) {
 	if b, found := c.blockAround(location); found && !b.Host {
 		t.nameBlock(b)
 	}
+	t.Outside = c.code.SurroundsTests(location)
 	return t, nil
 }
 

@@ -106,11 +106,7 @@ type declaration struct {
 func (c *Checkout) logged(f cilog.Failure) (*Target, error) {
 	dir := cmp.Or(c.folder(f.Package), c.folder(f.Dir))
 	if f.Node != "" {
-		suite := cmp.Or(f.Package, "a suite")
-		if dir != "" {
-			suite = path.Join(c.code.Path, dir)
-		}
-		return nil, fmt.Errorf("%s failed in its %s, outside any test, which chase can't aim at: measure it with flakekit run", suite, f.Node)
+		return c.outside(f, dir)
 	}
 	if f.Test == "" {
 		return c.nameless(f, dir)
@@ -143,6 +139,24 @@ func (c *Checkout) logged(f cilog.Failure) (*Target, error) {
 		t.Line = ""
 	case t.Line == "":
 		t.Notes = append(t.Notes, fmt.Sprintf("the log doesn't say at which line of this module %q failed, so it was chased by its name", f.Test))
+	}
+	return t, nil
+}
+
+// outside returns the target for a failure in the code around a package's tests.
+func (c *Checkout) outside(f cilog.Failure, dir string) (*Target, error) {
+	t := &Target{checkout: c, Dir: dir, Outside: true}
+	for _, e := range f.Entries {
+		if line := c.place(e.Location, dir); line != "" && t.Line == "" && f.Spec {
+			t.Line, t.logged, t.Message = line, line, e.Message
+			t.Dir = cmp.Or(dir, path.Dir(fileOf(line)))
+		}
+	}
+	switch {
+	case t.Dir == "":
+		return nil, fmt.Errorf("%s failed in its %s, and the log doesn't show which of this module's packages that is: use --at", cmp.Or(f.Package, "a suite"), f.Node)
+	case !c.allows(t.Dir):
+		return nil, fmt.Errorf("the %s of ./%s is not in the packages that you named", f.Node, t.Dir)
 	}
 	return t, nil
 }

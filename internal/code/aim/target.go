@@ -27,6 +27,8 @@ type Target struct {
 	// Shuffled says that CI ran the tests in a random order. Excerpt says that an earlier
 	// test may have failed there too, unknown to us.
 	Shuffled, Excerpt bool
+	// Outside says that it is in the code around the tests, such as a BeforeSuite or a TestMain.
+	Outside bool
 
 	checkout *Checkout
 	// logged is the line as the log gives it, even if it has moved.
@@ -46,7 +48,7 @@ type Target struct {
 // String names the target for people.
 func (t *Target) String() string {
 	if t.Test == "" {
-		return t.Line
+		return cmp.Or(t.Line, "the code around the tests of ./"+t.Dir)
 	}
 	return strings.TrimSuffix(`"`+t.Test+`" at `+t.Line, " at ")
 }
@@ -54,7 +56,7 @@ func (t *Target) String() string {
 // Short names the target by its file and line, or else by its test.
 func (t *Target) Short() string {
 	if t.Line == "" {
-		return t.Test
+		return cmp.Or(t.Test, t.Dir)
 	}
 	return path.Base(t.Line)
 }

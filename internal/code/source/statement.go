@@ -22,6 +22,8 @@ type Statement struct {
 	Waits, Checks bool
 	// Writes says that it calls a method such as Update.
 	Writes bool
+	// Acts says that it calls any method that is named for a change, and Blocks that it is a select.
+	Acts, Blocks bool
 }
 
 var (
@@ -30,6 +32,7 @@ var (
 	// checking leaves out t.Fatal, which is as likely to report a wait's error.
 	checking = regexp.MustCompile(`^(Expect|ExpectWithOffset|Ω)$`)
 	writing  = regexp.MustCompile(`^(Update|UpdateStatus|Patch)$`)
+	acting   = regexp.MustCompile(`^(Create|Update|Patch|Apply|Delete|Reconcile|Sync)`)
 	builtin  = regexp.MustCompile(`^(new|make|append|len|copy|delete|string|u?int\d*|To|Sprintf?|Background|TODO|NewWithT|NewGomegaWithT)$`)
 )
 
@@ -70,6 +73,7 @@ func (c *Code) StatementAt(location string) (s Statement) {
 			s.Waits = s.Waits || waiting.MatchString(name)
 			s.Checks = s.Checks || checking.MatchString(name)
 			s.Writes = s.Writes || writing.MatchString(name)
+			s.Acts = s.Acts || acting.MatchString(name)
 		case *ast.ExprStmt:
 			value = node.X
 		case *ast.AssignStmt:
@@ -89,6 +93,7 @@ func (c *Code) StatementAt(location string) (s Statement) {
 		return true
 	})
 	s.Checks = s.Checks && !s.Waits
+	_, s.Blocks = statement.(*ast.SelectStmt)
 	return s
 }
 

@@ -110,3 +110,18 @@ func textOf(e ast.Expr) string {
 	}
 	return ""
 }
+
+var suiteNode = regexp.MustCompile(`^(Synchronized)?(Before|After)Suite$`)
+
+// SurroundsTests reports whether a file:line is in a TestMain, or in a node such as BeforeSuite.
+func (c *Code) SurroundsTests(location string) bool {
+	return slices.ContainsFunc(c.around(location), func(node ast.Node) bool {
+		switch node := node.(type) {
+		case *ast.FuncDecl:
+			return node.Name.Name == "TestMain"
+		case *ast.CallExpr:
+			return suiteNode.MatchString(calleeName(node))
+		}
+		return false
+	})
+}

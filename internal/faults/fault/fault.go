@@ -30,6 +30,12 @@ type Fault interface {
 	Replay(p Player) (Script, error)
 }
 
+// Explainer is a Fault that finds the causes of its own findings. Any other's are found by an explain.Inquiry.
+type Explainer interface {
+	// Explain takes a confirmed case. Like Review, it returns questions until it has an answer.
+	Explain(s Suite, c Case) (explain.Result, []experiment.Question)
+}
+
 // About is what is known of a fault before any run.
 type About struct {
 	// Name is for --faults, and Does for its help.
@@ -45,7 +51,8 @@ type About struct {
 	// Needs lists what it can't be tried in full without.
 	Needs []probe.Ability
 	Share Share
-	// Inside has the source of its own code in the suite, in a folder named inside whose New returns a tap.Part.
+	// Inside has the source of its own code in the suite, in a folder named inside whose New returns a tap.Part, or in one
+	// named woven whose New returns a points.Part.
 	// It is nil if the probe's holds are all that the fault needs.
 	Inside fs.FS
 }
@@ -74,6 +81,8 @@ type Suite struct {
 	ChanceIsSpent bool
 	// HasTimeToSpare says that most of the budget is left, for questions that are Optional.
 	HasTimeToSpare bool
+	// ChasesFrame says that the failure to bring back is outside the tests.
+	ChasesFrame bool
 
 	// PassesOver reports whether a failure is not to be looked into. Accepted reports whether the user has
 	// accepted it, so that the rest of its test is still to be hunted.
@@ -82,6 +91,8 @@ type Suite struct {
 	// HasBrokenRetry reports whether the source shows that the retry around it can't work.
 	SeeksWrite, HasBrokenRetry func(path string) bool
 	IgnoredWrite               func(path string) string
+	// Declared returns the line of a test, or "".
+	Declared func(test string) string
 	// TraceOf reads the run that an answer is from. It is not for Review.
 	TraceOf func(experiment.Answer) (*trace.Run, error)
 }
@@ -91,6 +102,11 @@ func (s Suite) Contested() bool {
 	return slices.ContainsFunc(s.Controls, func(control []*probe.Record) bool {
 		return slices.ContainsFunc(control, func(r *probe.Record) bool { return r.Caller != call.ByTest && r.Resource != "" })
 	})
+}
+
+// Sends reports whether the controls show any request while a test runs.
+func (s Suite) Sends(test string) bool {
+	return slices.ContainsFunc(s.History.Firsts(test), func(a experiment.Answer) bool { return a.Requests })
 }
 
 // Kind returns the kind of a resource's objects, or the resource if the controls don't show that.

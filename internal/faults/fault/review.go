@@ -16,6 +16,8 @@ type Review struct {
 	Cases     []Case
 	Sites     []Site
 	Reaches   []Reach
+	// Notes are for the report.
+	Notes []string
 }
 
 // Ask adds questions.

@@ -50,7 +50,7 @@ func (b Builder) Build(ctx context.Context, p *Package) (*Binary, error) {
 	if p.Module.Edits != nil && strings.Contains(b.Toolchain.GOFLAGS, "-mod=mod") {
 		args = append(args, "-mod=readonly") // An edit must add no requirement.
 	}
-	files, err := p.overlay()
+	files, err := p.Overlay()
 	if err != nil {
 		return nil, err
 	}

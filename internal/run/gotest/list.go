@@ -105,6 +105,8 @@ const (
 type Part struct {
 	ImportPath, Name, Dir string
 	Origin                Origin
+	// GoVersion is the one that its module names, such as "1.22", or "".
+	GoVersion string
 	// GoFiles are compiled into the binary. They include the test files of the tested package.
 	GoFiles       []string
 	EmbedPatterns []string
@@ -148,6 +150,7 @@ type listed struct {
 	EmbedPatterns, TestEmbedPatterns, XTestEmbedPatterns []string
 	Module                                               *struct {
 		Path, Dir, Version string
+		GoVersion          string
 		Main               bool
 		Replace            *struct{ Path, Version string }
 	}
@@ -271,7 +274,7 @@ func (l *listed) dependency() dependency {
 		d.Imports = append(d.Imports, plainPath(imported))
 	}
 	if l.Module != nil {
-		d.version = l.Module.Version
+		d.version, d.GoVersion = l.Module.Version, l.Module.GoVersion
 	}
 	if l.Module != nil && l.Module.Main && slices.Contains(l.Imports, ginkgoV1) {
 		for _, name := range l.GoFiles {

@@ -35,6 +35,8 @@ func (f Failure) Gist() string {
 
 // Labels of the causes that other packages act on.
 const (
+	CauseNoCluster    = "no cluster: flakekit gives tests an empty KUBECONFIG unless you pass --use-cluster"
+	CauseNoTool       = "a program that makes or reaches a cluster isn't installed"
 	CauseConflict     = "409 conflict: the object changed between the read and the write"
 	CauseWait         = "a wait timed out"
 	CauseExists       = "409 already exists: perhaps left by an earlier test"
@@ -51,7 +53,9 @@ var causes = []struct {
 	label   string
 	pattern *regexp.Regexp
 }{
-	{"no cluster: flakekit gives tests an empty KUBECONFIG unless you pass --use-cluster", regexp.MustCompile(`invalid configuration: no configuration has been provided|/\.kube/config: no such file`)},
+	{CauseNoCluster, regexp.MustCompile(`invalid configuration: no configuration has been provided|/\.kube/config: no such file|KUBERNETES_SERVICE_PORT must be defined|` +
+		`server localhost:8080 was refused|localhost:8080/\S*: dial tcp`)},
+	{CauseNoTool, regexp.MustCompile(`\b(kubectl|kind|docker|podman|helm|oc)"?: (executable file not found|No such file|(command )?not found)`)},
 	{CauseControlPlane, regexp.MustCompile(NoControlPlane + `|default namespace didn't register within deadline|unable to install CRDs onto control plane: .*waiting for CRDs to appear`)},
 	{CausePort, regexp.MustCompile(`bind: address already in use`)},
 	{"409 conflict on a ResourceQuota: send the request again", regexp.MustCompile(`Operation cannot be fulfilled on resourcequotas`)},

@@ -26,8 +26,8 @@ var (
 // overlayPrefix starts the name of every file that flakekit adds to a build.
 const overlayPrefix = "zz_flakekit_"
 
-// overlay returns the content of the files that add the reporter, and of the module's Edits, by path.
-func (p *Package) overlay() (map[string]string, error) {
+// Overlay returns the content of the files that add the reporter, and of the module's Edits, by path.
+func (p *Package) Overlay() (map[string]string, error) {
 	files := map[string]string{}
 	for name, text := range p.Module.Edits {
 		files[filepath.Join(p.Module.Dir, name)] = text

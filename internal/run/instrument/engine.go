@@ -16,19 +16,34 @@ import (
 // engineDir is the folder in the user's module that the overlay puts flakekit's packages below.
 const engineDir = "zz_flakekit_engine"
 
-const starter = `package engine
+// These take the engine's import path, the imports of the faults' parts, and the arguments that they make.
+const (
+	probeStarter = `package engine
 
 import (
 	probes "%[1]s/probe"
-	"%[1]s/probe/tap"
+	"%[1]s/probe/points"
 %[2]s)
 
 type Wait = probes.Wait
 
 var probe = probes.Start()
 
+func init() {
+	if probe != nil {
+		points.Start(probe%[3]s)
+	}
+}
+`
+	tapStarter = `package engine
+
+import (
+	"%[1]s/probe/tap"
+%[2]s)
+
 func newTap() *tap.Tap { return tap.New(probe%[3]s) }
 `
+)
 
 // engineFiles returns the overlay that adds the probe and the faults' parts to p's tests, and connects the hooks.
 func engineFiles(p *gotest.Package, parts []fs.FS, placed []hook) (map[string]string, error) {
@@ -43,14 +58,23 @@ func engineFiles(p *gotest.Package, parts []fs.FS, placed []hook) (map[string]st
 		add(name+".go", h.glue(name))
 	}
 	sources := map[string]fs.FS{"call": call.Source, "inject": inject.Source, "probe": probe.Source}
-	var imports, arguments string
-	for i, part := range parts {
-		name := fmt.Sprint("part", i)
-		sources[name] = part
-		imports += fmt.Sprintf("\t%s %q\n", name, path.Join(root, name, "inside"))
-		arguments += ", " + name + ".New(probe)"
+	start := func(starter, folder string) string {
+		var imports, arguments string
+		for i, part := range parts {
+			if _, err := fs.Stat(part, folder); err == nil {
+				name := fmt.Sprint("part", i)
+				sources[name] = part
+				imports += fmt.Sprintf("\t%s %q\n", name, path.Join(root, name, folder))
+				arguments += ", " + name + ".New(probe)"
+			}
+		}
+		return fmt.Sprintf(starter, root, imports, arguments)
 	}
-	add("start.go", fmt.Sprintf(starter, root, imports, arguments))
+	add("start.go", start(probeStarter, "woven"))
+	// The tap needs what client-go does, which another module may lack.
+	if Taps(p) {
+		add("tap.go", start(tapStarter, "inside"))
+	}
 	for folder, source := range sources {
 		err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() || name == "source.go" || strings.HasSuffix(name, "_test.go") {

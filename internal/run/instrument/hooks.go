@@ -90,6 +90,7 @@ var hooks = []hook{
 		edits: []edit{
 			{pattern: `(?m)^func tRunner\(t \*T, fn func\(t \*T\)\) \{`, replacement: "$0 flakekitBegin(t);"},
 			{pattern: `(?m)^func \(t \*T\) Parallel\(\) \{`, replacement: "$0 defer flakekitPause(t)();"},
+			{pattern: `(?m)^\t<-t\.parent\.barrier\b`, replacement: "$0; flakekitResume(t)"},
 			// Ginkgo refuses the flag -test.parallel.
 			{pattern: `(newTest\w+)\(\*parallel,`, replacement: "$1(flakekitParallel(*parallel),"},
 			{pattern: `(?m)^func \(c \*common\) Fail\(\) \{`, replacement: "$0 flakekitFail();"},

@@ -3,7 +3,7 @@
 //
 // -toolexec puts hooks into client-go, the testing package and the libraries that
 // tests wait with, as -overlay is refused in the module cache. -overlay then adds
-// the engine to the user's module, and a test file that imports it.
+// the engine to the user's module, a test file that imports it, and the points that weave puts into the module's code.
 package instrument
 
 import (
@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,81 +49,112 @@ done
 exec "$@" "$dir/` + addedFile + `"
 `
 
-// Fits reports whether p's tests use client-go, and so can take the engine.
-func Fits(p *gotest.Package) bool { return p.Imports("k8s.io/client-go/rest") }
+// Taps reports whether p's tests use client-go, so that the engine can see their requests.
+func Taps(p *gotest.Package) bool { return p.Imports("k8s.io/client-go/rest") }
 
-// Fitting returns the packages that fit, or an error if those patterns gave none.
-func Fitting(packages []*gotest.Package, patterns []string) ([]*gotest.Package, error) {
-	packages = slices.DeleteFunc(slices.Clone(packages), func(p *gotest.Package) bool { return !Fits(p) })
-	if len(packages) == 0 {
-		return nil, fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(patterns, " "))
-	}
-	return packages, nil
-}
-
-// Misfit is a hook that could not be placed.
+// Misfit is a hook that could not be placed, or a package that has got no points.
 type Misfit struct {
 	Note string
 	// Lost is what the probe can't do without it, if anything.
 	Lost probe.Ability
 }
 
-// Build compiles p's tests with the engine, and with all the hooks that fit. Each of the parts has the
-// source of a fault's own code, in a folder named inside.
+// Build compiles p's tests with the engine, and with all the hooks and points that fit. Each of the parts has the
+// source of a fault's own code, in a folder named inside or woven.
 func Build(ctx context.Context, b gotest.Builder, p *gotest.Package, parts []fs.FS) (binary *gotest.Binary, misfits []Misfit, err error) {
-	goflags := b.Toolchain.GOFLAGS
-	if strings.Contains(goflags, "-toolexec") || strings.Contains(goflags, "-coverpkg") {
+	if goflags := b.Toolchain.GOFLAGS; strings.Contains(goflags, "-toolexec") || strings.Contains(goflags, "-coverpkg") {
 		return nil, nil, errors.New("can't place the hook: take -toolexec and -coverpkg out of GOFLAGS")
 	}
-	wanted := slices.DeleteFunc(slices.Clone(hooks), func(h hook) bool { return !p.Imports(h.pkg) })
+	// A package's flags go to its tests too, whose package a hook's file couldn't join.
+	c := changes{parts: parts, hooks: slices.DeleteFunc(slices.Clone(hooks), func(h hook) bool { return !p.Imports(h.pkg) || h.pkg == p.ImportPath })}
+	c.woven, misfits, err = weaveAll(p)
+	if err != nil {
+		return nil, nil, err
+	}
 	for {
-		var misfit int
-		binary, misfit, err = buildWith(ctx, b, p, parts, wanted, goflags)
-		if misfit < 0 {
+		var blamed string
+		binary, blamed, err = c.build(ctx, b, p)
+		if blamed == "" {
 			return binary, misfits, err
 		}
-		h := wanted[misfit]
+		if i := slices.IndexFunc(c.woven, func(w woven) bool { return w.importPath == blamed }); i >= 0 {
+			misfits = append(misfits, unwoven(blamed, "it doesn't compile with flakekit's points"))
+			c.woven = slices.Delete(c.woven, i, i+1)
+			continue
+		}
+		i := slices.IndexFunc(c.hooks, func(h hook) bool { return h.pkg == blamed })
+		h := c.hooks[i]
 		if h.loss == "" {
 			return nil, nil, fmt.Errorf("can't place the hook in %s, which takes client-go v0.23 to v0.37: %w", p.ImportPath, err)
 		}
 		note := fmt.Sprintf("no hook could be placed in %s, so %s", strings.TrimSpace(h.pkg+" "+p.VersionOf(h.pkg)), h.loss)
 		misfits = append(misfits, Misfit{note, h.lost})
-		wanted = slices.Delete(wanted, misfit, misfit+1)
+		c.hooks = slices.Delete(c.hooks, i, i+1)
 	}
 }
 
-// buildWith returns the index of the hook that is to blame for an error, or -1.
-func buildWith(ctx context.Context, b gotest.Builder, p *gotest.Package, parts []fs.FS, wanted []hook, goflags string) (binary *gotest.Binary, misfit int, err error) {
+// changes are all that a build gets.
+type changes struct {
+	parts []fs.FS
+	hooks []hook
+	woven []woven
+}
+
+// build returns the import path of the hooked or woven package that is to blame for an error, or "".
+func (c changes) build(ctx context.Context, b gotest.Builder, p *gotest.Package) (binary *gotest.Binary, blamed string, err error) {
+	if b.Overlay, err = engineFiles(p, c.parts, c.hooks); err != nil {
+		return nil, "", err
+	}
+	var changed []string
+	swapped := map[string]map[string]string{}
+	for _, h := range c.hooks {
+		changed = append(changed, h.pkg)
+		if swapped[h.pkg], err = h.apply(p.DirOf(h.pkg)); err != nil {
+			return nil, h.pkg, err
+		}
+	}
+	for _, w := range c.woven {
+		changed = append(changed, w.importPath)
+		if w.own {
+			maps.Copy(b.Overlay, w.files)
+		} else {
+			swapped[w.importPath] = w.files
+		}
+	}
+	if b.Flags, err = swapFlags(b, swapped); err != nil {
+		return nil, "", err
+	}
+	binary, err = b.Build(ctx, p)
+	// The go command heads a package's errors with its path.
+	for _, path := range changed {
+		if err != nil && (strings.Contains(err.Error(), "# "+path+"\n") || strings.Contains(err.Error(), "# "+path+" [")) {
+			return nil, path, err
+		}
+	}
+	return binary, "", err
+}
+
+// swapFlags returns the go command's flags that give some packages other files, by their names.
+func swapFlags(b gotest.Builder, swapped map[string]map[string]string) ([]string, error) {
 	dir, err := os.MkdirTemp(b.Work, "hook")
 	if err != nil {
-		return nil, -1, err
+		return nil, err
 	}
 	script := filepath.Join(dir, "toolexec")
 	if err := os.WriteFile(script, []byte(toolexec), 0o700); err != nil {
-		return nil, -1, err
+		return nil, err
 	}
-	b.Flags = []string{fmt.Sprintf("-toolexec=%q", script)}
-	for i, h := range wanted {
-		files, err := h.apply(p.DirOf(h.pkg))
-		if err != nil {
-			return nil, i, err
-		}
+	// The cover tool reads past an overlay.
+	flags := []string{"-cover=false", fmt.Sprintf("-toolexec=%q", script)}
+	for pkg, files := range swapped {
 		folder, err := store(dir, files)
 		if err != nil {
-			return nil, -1, err
+			return nil, err
 		}
 		// The last -gcflags that matches a package wins, so ours repeats the user's.
-		b.Flags = append(b.Flags, fmt.Sprintf("-gcflags=%s=%s -flakekit=%s", h.pkg, userFlags(goflags, h.pkg), folder))
+		flags = append(flags, fmt.Sprintf("-gcflags=%s=%s -flakekit=%s", pkg, userFlags(b.Toolchain.GOFLAGS, pkg), folder))
 	}
-	if b.Overlay, err = engineFiles(p, parts, wanted); err != nil {
-		return nil, -1, err
-	}
-	binary, err = b.Build(ctx, p)
-	if err == nil {
-		return binary, -1, nil
-	}
-	// The go command heads a package's errors with its path.
-	return nil, slices.IndexFunc(wanted, func(h hook) bool { return strings.Contains(err.Error(), "# "+h.pkg+"\n") }), err
+	return flags, nil
 }
 
 // store writes files to a folder below dir that is named after their content.

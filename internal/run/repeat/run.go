@@ -66,6 +66,9 @@ func With(ctx context.Context, c Config, launcher *launch.Launcher, hooks Hooks)
 	h := journal.Header{Version: result.Version, Campaign: c.Campaign, Shards: c.Shards, Holds: []int{c.Shard}, Timeout: c.Timeout.String(), Command: c.command()}
 	h.Conditions = &result.Conditions{Parallel: c.Parallel, Timeout: h.Timeout, GoFlags: s.launcher.GoFlags()}
 	listing := &gotest.Listing{}
+	if hooks.Label != nil {
+		hooks.Label(&h)
+	}
 	if c.Exec != "" {
 		var suite *launch.Suite
 		suite, err = s.launcher.Command(ctx, c.Exec)
@@ -81,9 +84,6 @@ func With(ctx context.Context, c Config, launcher *launch.Launcher, hooks Hooks)
 		h.Targets = append(h.Targets, lane.Name)
 	}
 	h.CPUs = s.launcher.CPUs()
-	if hooks.Label != nil {
-		hooks.Label(&h)
-	}
 	if c.CPUs > 0 && runtime.GOOS != "linux" {
 		fmt.Fprintf(c.Log, "%s can't confine processes to CPUs: --cpus only sets GOMAXPROCS and the number of runs at a time\n", runtime.GOOS)
 		s.launcher.Setenv("GOMAXPROCS", strconv.Itoa(c.CPUs))
@@ -168,16 +168,16 @@ func nothingRan(r *result.Report, unearned string) error {
 
 func (s *scheduler) preparePackages(ctx context.Context, h *journal.Header) (*gotest.Listing, error) {
 	listing, err := gotest.List(ctx, BuildOptions(s.Config), s.Packages)
-	if err == nil && s.instrumented() {
-		_, err = instrument.Fitting(listing.Packages, s.Packages)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if s.instrumented() && !h.Hunt && !slices.ContainsFunc(listing.Packages, instrument.Taps) {
+		return nil, fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(s.Packages, " "))
 	}
 	h.Source = listing.Source
 	h.ModuleDir, h.ModuleDirs = gotest.ModuleDirs(listing.Packages)
 	for _, p := range listing.Packages {
-		suite, err := s.launcher.Build(ctx, p, s.instrumented() && instrument.Fits(p))
+		suite, err := s.launcher.Build(ctx, p, s.instrumented() && (h.Hunt || instrument.Taps(p)))
 		if err != nil {
 			return nil, err
 		}

@@ -1,0 +1,127 @@
+package slowgoroutine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flakekit/flakekit/internal/call"
+	"github.com/flakekit/flakekit/internal/explain"
+	"github.com/flakekit/flakekit/internal/faults/spots"
+	"github.com/flakekit/flakekit/internal/result"
+	"github.com/flakekit/flakekit/internal/trace"
+)
+
+// This file names the cause, which follows from what the two sides of the race are.
+
+// stalled returns the passage at which the goroutine has stalled.
+func (q *inquiry) stalled() trace.Passage {
+	if culprits := spots.Culprits(q.c); len(culprits) > 0 {
+		return culprits[0].Passage
+	}
+	return trace.Passage{Test: q.test, Spot: q.settings.Only[0]}
+}
+
+// describe says what a goroutine is about to do, or has done.
+func describe(p trace.Passage) string {
+	what := "step at " + p.At
+	if p.After {
+		what = "step after " + p.At
+	}
+	if p.Line != "" && !p.IsOwn() {
+		what += ", from " + p.Line + ","
+	}
+	if p.Family == call.ByTest {
+		return "the test's " + what
+	}
+	return "the " + what + " of " + who(p.Family)
+}
+
+func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
+	stalled, check := q.stalled(), cmp.Or(q.c.Failure().InTest(), q.c.Seen.Test)
+	r := explain.Result{Diagnosis: result.Diagnosis{Blame: result.BlameTest, At: other.At, Proof: result.ProofIntervention, Evidence: evidence}}
+	r.Timeline, r.Rivals = q.timeline(&other), []string{}
+	for _, side := range []trace.Passage{stalled, other.Passage} {
+		if side.Family != call.ByTest {
+			r.Rivals = append(r.Rivals, cmp.Or(side.Line, side.At))
+		}
+	}
+	first, statement := describe(stalled), q.Code.StatementAt(other.At)
+	isCheck := q.Code.Encloses(other.At, check) || q.Code.Feeds(other.At, check)
+	switch {
+	case other.Limit > 0:
+		r.Cause = result.CauseTightTimeout
+		r.Why = fmt.Sprintf("%s had to come first, but the timeout of %v at %s did", first, other.Limit, other.At)
+		r.Advice = fmt.Sprintf("have the test give the timeout at %s several seconds, or a fake clock", other.At)
+		if !q.Code.IsForTests(other.At) {
+			r.At = check
+		}
+	case other.Family == call.ByTest && other.Test != q.test && q.c.Seen.Parallel != "":
+		r.Cause, r.At = result.CauseLostUpdate, q.c.Seen.Parallel
+		r.Why = fmt.Sprintf("%s had to come first, but the one at %s of %q did, which runs in parallel and changes what they share", first, other.At, other.Test)
+		r.Advice = fmt.Sprintf("take out the Parallel at %s, or give each test its own copy of what %s changes", r.At, other.At)
+	case stalled.Family == call.ByTest:
+		r.Cause, r.At = result.CauseMissedState, check
+		r.Why = fmt.Sprintf("%s had to come first, but %s did, and ended the state that the test expects", first, describe(other.Passage))
+		r.Advice = fmt.Sprintf("keep that goroutine from %s until the check at %s is done, or expect what holds afterwards", cmp.Or(other.Line, other.At), check)
+	case other.Family != call.ByTest:
+		r.Cause, r.At = result.CauseEventOrder, check
+		r.Why = fmt.Sprintf("%s had to come first, but %s did", first, describe(other.Passage))
+		r.Advice = fmt.Sprintf("have the second goroutine wait for the first, or the check at %s accept either order", check)
+	case stalled.Test != q.c.Seen.Test && stalled.Test != "" && !strings.HasPrefix(q.c.Seen.Test, stalled.Test+"/"):
+		r.Cause, r.At = result.CauseLeftover, cmp.Or(q.Declared(stalled.Test), check)
+		r.Why = fmt.Sprintf("%s had to come first, but %q ended without waiting for it, and this test went on at %s", first, stalled.Test, other.At)
+		r.Advice = fmt.Sprintf("have %q wait until that goroutine has returned", stalled.Test)
+	case other.Polls || isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
+		r.Cause = result.CauseTightTimeout
+		r.Why = fmt.Sprintf("%s had to come first, but the wait at %s gave up", first, other.At)
+		r.Advice = fmt.Sprintf("give the wait at %s several seconds", other.At)
+	case isCheck && !statement.Acts:
+		r.Cause, r.At = result.CauseEarlyAssertion, check
+		r.Why = fmt.Sprintf("%s had to come first, but the check at %s did", first, check)
+		r.Advice = fmt.Sprintf("poll until the check at %s holds, or wait for a signal from that goroutine", check)
+	default:
+		r.Cause = result.CauseEarlyAction
+		r.Why = fmt.Sprintf("%s had to come first, but %s did", first, describe(other.Passage))
+		r.Advice = fmt.Sprintf("before %s, wait for a sign that the goroutine has got past %s", other.At, cmp.Or(stalled.Line, stalled.At))
+	}
+	return r
+}
+
+func (q *inquiry) unknown() explain.Result {
+	why := "nothing that went on during the stall was shown to be the other side of the race"
+	if q.next != nil {
+		why = "the runs that would have shown it were not made"
+	}
+	return explain.Result{Diagnosis: result.Diagnosis{Cause: result.CauseUnknown, Blame: result.BlameUnknown, Why: why}, Timeline: q.timeline(nil)}
+}
+
+// timeline has the stall, the other side if that is known, and the failure.
+func (q *inquiry) timeline(other *trace.Overtaker) []result.Step {
+	stepOf := func(p trace.Passage, what string) result.Step {
+		return result.Step{Millis: -float64(p.Before) / float64(time.Millisecond), Rival: p.Family != call.ByTest, Site: p.At, Action: who(p.Family), Result: what}
+	}
+	stall := stepOf(q.stalled(), fmt.Sprintf("stalls for %d ms", length(q.settings).Milliseconds()))
+	stall.Delayed = true
+	steps := []result.Step{stall}
+	if other != nil {
+		step := stepOf(other.Passage, "goes on")
+		step.Passing = "comes after the stall"
+		if other.Limit > 0 {
+			step.Result, step.Passing = fmt.Sprint("starts a timer of ", other.Limit), "doesn't run out"
+		}
+		if other.Test != q.c.Seen.Test {
+			step.Action += " of " + other.Test
+		}
+		steps = append(steps, step)
+	}
+	steps = append(steps, result.Step{Site: q.c.Failure().Location, Action: "the test", Result: "fails", Refused: true})
+	slices.SortStableFunc(steps, func(a, b result.Step) int { return cmp.Compare(a.Millis, b.Millis) })
+	began := steps[0].Millis
+	for i := range steps {
+		steps[i].Millis -= began
+	}
+	return steps
+}
