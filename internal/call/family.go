@@ -3,23 +3,24 @@ package call
 import (
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // launchers begin the names of the functions that start everyone's goroutines.
-var launchers = []string{
-	"runtime.", "runtime/pprof.", "sync.", "time.", "context.", "net/http.", "k8s.io/apimachinery/pkg/util/wait.", "golang.org/x/sync/",
-}
+var launchers = []string{"runtime.", "runtime/pprof.", "sync.", "time.", "context.", "net/http."}
+
+// launcherFile matches the files of more such functions. Once inlined, their literals are named after their callers.
+var launcherFile = regexp.MustCompile(`k8s\.io/apimachinery[^/]*/pkg/util/wait/|golang\.org/x/sync[@/]|/sync/waitgroup\.go$`)
 
 var literal = regexp.MustCompile(`\.func\d+(\.\d+)*$`)
 
 // familyOf returns the family of the goroutines that run a function, or "" if that only starts others.
 func familyOf(f runtime.Frame) string {
-	for _, prefix := range launchers {
-		if strings.HasPrefix(f.Function, prefix) {
-			return ""
-		}
+	launches := slices.ContainsFunc(launchers, func(prefix string) bool { return strings.HasPrefix(f.Function, prefix) })
+	if launches || launcherFile.MatchString(f.File) {
+		return ""
 	}
 	if ownerOf(f.Function) == ByTest || f.Function == "main.main" {
 		return ByTest

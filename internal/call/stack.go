@@ -57,16 +57,24 @@ var (
 	frameCache  sync.Map // program counter to frame
 )
 
-// Here returns the stack of its caller, but doesn't find out whose goroutine that is.
-func Here() *Stack {
-	pcs := make([]uintptr, 96)
+// Counters is a stack whose frames haven't been looked up yet, which is most of the cost.
+type Counters []uintptr
+
+// Here returns those of its caller.
+func Here() Counters {
+	pcs := make([]uintptr, 64)
 	n := runtime.Callers(2, pcs)
 	for n == len(pcs) {
 		pcs = make([]uintptr, 4*n)
 		n = runtime.Callers(2, pcs)
 	}
-	s := &Stack{Caller: ByUnknown, frames: make([]frame, 0, n)}
-	for _, pc := range pcs[:n] {
+	return pcs[:n]
+}
+
+// Stack looks them up, but doesn't find out whose goroutine that is.
+func (pcs Counters) Stack() *Stack {
+	s := &Stack{Caller: ByUnknown, frames: make([]frame, 0, len(pcs))}
+	for _, pc := range pcs {
 		s.frames = append(s.frames, frameAt(pc))
 	}
 	return s
@@ -74,7 +82,7 @@ func Here() *Stack {
 
 // Capture returns the stack of its caller.
 func Capture() *Stack {
-	s := Here()
+	s := Here().Stack()
 	// The outermost frame decides: a Reconcile that a test calls is the test's.
 	closure := false
 	for _, f := range s.frames {

@@ -64,7 +64,7 @@ func New(plan Plan, trace io.Writer) *Probe {
 	p.scheduler.traffic.computing = Computing
 	p.tests.ordered = len(plan.Orders)+len(plan.Sequence) > 0 && !plan.onlyInCode()
 	p.tests.paused = func(test string) {
-		p.Write(&Record{What: WentParallel, Start: time.Now(), End: time.Now(), During: test, Frames: p.userFrames(call.Here())})
+		p.Write(&Record{What: WentParallel, Start: time.Now(), End: time.Now(), During: test, Frames: p.userFrames(call.Here().Stack())})
 	}
 	p.tests.sequence = plan.Sequence
 	p.tests.changed = p.scheduler.tick

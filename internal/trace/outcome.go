@@ -186,6 +186,9 @@ func (r *Run) Outcomes() Outcomes {
 	provenance := newProvenance(r.Records)
 	for _, record := range r.Records {
 		o := byTest[record.During]
+		if o != nil {
+			o.addSpot(record)
+		}
 		if _, over := failedAt[record.During]; over || o == nil {
 			continue
 		}
@@ -195,7 +198,6 @@ func (r *Run) Outcomes() Outcomes {
 		o.Holdable.add(record)
 		o.addSend(record)
 		o.addProgress(record)
-		o.addSpot(record)
 		o.Requests = o.Requests || record.IsRequest()
 		o.Acted = o.Acted || record.What == probe.Acted
 		o.Outsider = o.Outsider || provenance.showsOutsider(record)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/probe"
+	"github.com/flakekit/flakekit/internal/run/gotest"
 )
 
 // This file sums up what has happened at the points in Go code.
@@ -25,7 +26,10 @@ type Passage struct {
 }
 
 // IsOwn reports whether the point is in the user's code.
-func (p Passage) IsOwn() bool { return p.Line == p.At }
+func (p Passage) IsOwn() bool {
+	file, _ := gotest.SplitLocation(p.At)
+	return strings.HasPrefix(p.Line, file+":")
+}
 
 // Suspect is a passage at which a fault has done something, and that may have a part in a failure.
 type Suspect struct {
@@ -43,10 +47,13 @@ type Overtaker struct {
 	Limit time.Duration `json:"limit,omitempty"`
 }
 
+// addSpot also takes the records that follow a failure, since a survey writes its own late.
 func (o *Outcome) addSpot(r *probe.Record) {
 	switch {
 	case r.What == probe.Reached && r.Holdable == probe.AtStep:
 		o.Reached = append(o.Reached, *r.Spot)
+	case r.What == probe.Reached:
+		o.Holdable.add(r)
 	case r.What == probe.WentParallel:
 		o.Parallel = "?"
 		if len(r.Frames) > 0 {

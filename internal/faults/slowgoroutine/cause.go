@@ -24,19 +24,12 @@ func (q *inquiry) stalled() trace.Passage {
 	return trace.Passage{Test: q.test, Spot: q.settings.Only[0]}
 }
 
-// describe says what a goroutine is about to do, or has done.
-func describe(p trace.Passage) string {
-	what := "step at " + p.At
-	if p.After {
-		what = "step after " + p.At
-	}
+// lineOf gives a library's line with the user's that has led there.
+func lineOf(p trace.Passage) string {
 	if p.Line != "" && !p.IsOwn() {
-		what += ", from " + p.Line + ","
+		return fmt.Sprintf("%s (from %s)", p.At, p.Line)
 	}
-	if p.Family == call.ByTest {
-		return "the test's " + what
-	}
-	return "the " + what + " of " + who(p.Family)
+	return p.At
 }
 
 func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
@@ -48,43 +41,45 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 			r.Rivals = append(r.Rivals, cmp.Or(side.Line, side.At))
 		}
 	}
-	first, statement := describe(stalled), q.Code.StatementAt(other.At)
+	first := fmt.Sprintf("%s had to get past %s", who(stalled.Family), lineOf(stalled))
+	second := fmt.Sprintf("%s got past %s first", who(other.Family), lineOf(other.Passage))
+	statement := q.Code.StatementAt(other.At)
 	isCheck := q.Code.Encloses(other.At, check) || q.Code.Feeds(other.At, check)
 	switch {
 	case other.Limit > 0:
 		r.Cause = result.CauseTightTimeout
-		r.Why = fmt.Sprintf("%s had to come first, but the timeout of %v at %s did", first, other.Limit, other.At)
+		r.Why = fmt.Sprintf("%s, but the timeout of %v at %s came first", first, other.Limit, other.At)
 		r.Advice = fmt.Sprintf("have the test give the timeout at %s several seconds, or a fake clock", other.At)
 		if !q.Code.IsForTests(other.At) {
 			r.At = check
 		}
 	case other.Family == call.ByTest && other.Test != q.test && q.c.Seen.Parallel != "":
 		r.Cause, r.At = result.CauseLostUpdate, q.c.Seen.Parallel
-		r.Why = fmt.Sprintf("%s had to come first, but the one at %s of %q did, which runs in parallel and changes what they share", first, other.At, other.Test)
+		r.Why = fmt.Sprintf("%s, but %q, which runs in parallel, changed what they share at %s first", first, other.Test, other.At)
 		r.Advice = fmt.Sprintf("take out the Parallel at %s, or give each test its own copy of what %s changes", r.At, other.At)
 	case stalled.Family == call.ByTest:
 		r.Cause, r.At = result.CauseMissedState, check
-		r.Why = fmt.Sprintf("%s had to come first, but %s did, and ended the state that the test expects", first, describe(other.Passage))
+		r.Why = fmt.Sprintf("%s, but %s, and ended the state that the test expects", first, second)
 		r.Advice = fmt.Sprintf("keep that goroutine from %s until the check at %s is done, or expect what holds afterwards", cmp.Or(other.Line, other.At), check)
 	case other.Family != call.ByTest:
 		r.Cause, r.At = result.CauseEventOrder, check
-		r.Why = fmt.Sprintf("%s had to come first, but %s did", first, describe(other.Passage))
+		r.Why = first + ", but " + second
 		r.Advice = fmt.Sprintf("have the second goroutine wait for the first, or the check at %s accept either order", check)
 	case stalled.Test != q.c.Seen.Test && stalled.Test != "" && !strings.HasPrefix(q.c.Seen.Test, stalled.Test+"/"):
 		r.Cause, r.At = result.CauseLeftover, cmp.Or(q.Declared(stalled.Test), check)
-		r.Why = fmt.Sprintf("%s had to come first, but %q ended without waiting for it, and this test went on at %s", first, stalled.Test, other.At)
+		r.Why = fmt.Sprintf("%s, but %q ended without waiting for it, and this test went on at %s", first, stalled.Test, other.At)
 		r.Advice = fmt.Sprintf("have %q wait until that goroutine has returned", stalled.Test)
 	case other.Polls || isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
 		r.Cause = result.CauseTightTimeout
-		r.Why = fmt.Sprintf("%s had to come first, but the wait at %s gave up", first, other.At)
+		r.Why = fmt.Sprintf("%s, but the wait at %s gave up first", first, other.At)
 		r.Advice = fmt.Sprintf("give the wait at %s several seconds", other.At)
 	case isCheck && !statement.Acts:
 		r.Cause, r.At = result.CauseEarlyAssertion, check
-		r.Why = fmt.Sprintf("%s had to come first, but the check at %s did", first, check)
+		r.Why = fmt.Sprintf("%s, but the check at %s came first", first, check)
 		r.Advice = fmt.Sprintf("poll until the check at %s holds, or wait for a signal from that goroutine", check)
 	default:
 		r.Cause = result.CauseEarlyAction
-		r.Why = fmt.Sprintf("%s had to come first, but %s did", first, describe(other.Passage))
+		r.Why = first + ", but " + second
 		r.Advice = fmt.Sprintf("before %s, wait for a sign that the goroutine has got past %s", other.At, cmp.Or(stalled.Line, stalled.At))
 	}
 	return r
@@ -113,7 +108,7 @@ func (q *inquiry) timeline(other *trace.Overtaker) []result.Step {
 			step.Result, step.Passing = fmt.Sprint("starts a timer of ", other.Limit), "doesn't run out"
 		}
 		if other.Test != q.c.Seen.Test {
-			step.Action += " of " + other.Test
+			step.Action += " (" + other.Test + ")"
 		}
 		steps = append(steps, step)
 	}

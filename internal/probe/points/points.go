@@ -88,9 +88,9 @@ var (
 //go:linkname labels runtime/pprof.runtime_getProfLabel
 func labels() unsafe.Pointer
 
-// To read a stack takes microseconds. So in one epoch a point is passed over after so many passages: in a survey, and
-// under a fault.
-const mostSurveyed, mostFollowed = 2, 256
+// To read a stack takes microseconds. So in one epoch a point is passed over after so many passages: in a survey of
+// families, in one of all steps, and under a fault.
+const mostSurveyed, mostListed, mostFollowed = 2, 32, 256
 
 type feeder struct {
 	probe *probe.Probe
@@ -98,12 +98,12 @@ type feeder struct {
 	// starters has the Go test that each set of labels stands for, and begun the tests that have made a statement.
 	starters, begun sync.Map
 	// epoch goes up when a test begins and, if steps are followed, when it comes to a new statement.
-	epoch atomic.Int64
-	most  int64
+	epoch  atomic.Int64
+	most   int64
+	survey survey
 
 	mu       sync.Mutex
 	passages map[place]int
-	surveyed map[place]bool
 }
 
 type place struct {
@@ -114,7 +114,7 @@ type place struct {
 
 // Start connects the points that a probe's plan has a use for. The others go on costing nothing.
 func Start(p *probe.Probe, parts ...Part) {
-	f := &feeder{probe: p, most: mostSurveyed, passages: map[place]int{}, surveyed: map[place]bool{}}
+	f := &feeder{probe: p, most: mostSurveyed, passages: map[place]int{}, survey: survey{probe: p, told: map[place]bool{}}}
 	f.parts = slices.DeleteFunc(parts, func(part Part) bool { return part.Concerns == nil })
 	wanted := func(has func(Part) bool) bool {
 		return p.Plan.Survey != probe.NoSurvey || slices.ContainsFunc(f.parts, has)
@@ -122,8 +122,10 @@ func Start(p *probe.Probe, parts ...Part) {
 	if !wanted(func(Part) bool { return true }) {
 		return
 	}
-	if len(f.parts) > 0 || p.Plan.Survey == probe.SurveySteps {
+	if len(f.parts) > 0 {
 		f.most = mostFollowed
+	} else if p.Plan.Survey == probe.SurveySteps {
+		f.most = mostListed
 	}
 	p.Tests().Listen(probe.Listener{Enters: f.enters, Resumes: f.resumes, End: f.end})
 	if wanted(func(part Part) bool { return part.Step != nil || part.Begins != nil }) {
@@ -135,7 +137,7 @@ func Start(p *probe.Probe, parts ...Part) {
 	if wanted(func(part Part) bool { return part.Read != nil }) {
 		onRead = f.read
 	}
-	if wanted(func(part Part) bool { return part.Timeout != nil }) {
+	if slices.ContainsFunc(f.parts, func(part Part) bool { return part.Timeout != nil }) {
 		onTimeout = f.timeout
 	}
 }
@@ -156,6 +158,7 @@ func (f *feeder) resumes(test string) {
 }
 
 func (f *feeder) end() {
+	f.survey.flush()
 	for _, part := range f.parts {
 		if part.End != nil {
 			part.End()
@@ -180,48 +183,44 @@ func (f *feeder) isHot(p *point) bool {
 	return h.passages.Load() >= f.most || h.passages.Add(1) > f.most
 }
 
-// pass returns a passage, and the parts that are to get it. It returns nil if neither they nor a survey have a use for it.
+// pass returns a passage, and the parts that are to get it. It returns nil if there are none.
 func (f *feeder) pass(p *point, kind probe.Point, has func(Part) bool) (*Passage, []Part) {
 	if f.probe.Aside() {
 		return nil, nil
 	}
-	test, plan := f.test(), &f.probe.Plan
+	test := f.test()
+	if f.probe.Plan.Survey != probe.NoSurvey && kind != probe.AtTimeout {
+		f.survey.add(sighting{test, p, kind, call.Here()})
+	}
 	var parts []Part
 	for _, part := range f.parts {
 		if has(part) && part.Concerns(test) {
 			parts = append(parts, part)
 		}
 	}
-	if parts == nil && plan.Survey == probe.NoSurvey {
+	if parts == nil {
 		return nil, nil
 	}
-	g := &Passage{Test: test, InTestFile: p.inTest, kind: kind, stack: call.Here(), plan: plan}
-	g.Spot = probe.Spot{At: p.at, After: p.after, Family: g.stack.Family(plan.ModuleDir, plan.ModulePath)}
+	g := sighting{test, p, kind, call.Here()}.passage(&f.probe.Plan)
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	g.N = f.passages[place{test, kind, g.Spot}]
 	f.passages[place{test, kind, g.Spot}]++
-	f.mu.Unlock()
-	f.survey(g)
 	return g, parts
 }
 
-func (f *feeder) survey(g *Passage) {
-	first := place{test: g.Test, kind: g.kind}
-	switch survey := f.probe.Plan.Survey; {
-	case survey == probe.NoSurvey, g.kind == probe.AtTimeout, g.kind == probe.AtReading && g.Family != call.ByTest:
-		return
-	case g.kind == probe.AtStep && survey == probe.SurveySteps:
-		first.Spot = g.Spot
-	case g.kind == probe.AtStep:
-		first.Family = g.Family
-	}
-	f.mu.Lock()
-	told := f.surveyed[first]
-	f.surveyed[first] = true
-	f.mu.Unlock()
-	if !told {
-		f.probe.Write(g.Record(probe.Reached, ""))
-	}
+// sighting is a passage whose stack hasn't been looked up yet.
+type sighting struct {
+	test  string
+	point *point
+	kind  probe.Point
+	stack call.Counters
+}
+
+func (s sighting) passage(plan *probe.Plan) *Passage {
+	g := &Passage{Test: s.test, InTestFile: s.point.inTest, kind: s.kind, stack: s.stack.Stack(), plan: plan}
+	g.Spot = probe.Spot{At: s.point.at, After: s.point.after, Family: g.stack.Family(plan.ModuleDir, plan.ModulePath)}
+	return g
 }
 
 func (f *feeder) step(at unsafe.Pointer) {

@@ -69,6 +69,7 @@ func With(ctx context.Context, c Config, launcher *launch.Launcher, hooks Hooks)
 	if hooks.Label != nil {
 		hooks.Label(&h)
 	}
+	s.hunts = h.Hunt
 	if c.Exec != "" {
 		var suite *launch.Suite
 		suite, err = s.launcher.Command(ctx, c.Exec)
@@ -138,7 +139,7 @@ func (s *scheduler) inVain() error {
 		return nothingRan(r, s.journal.Unearned())
 	case r.FailedRuns == 0 && slices.ContainsFunc(s.Args, choosesSpecs.MatchString) && !s.journal.HasSpecs():
 		return errNoSpecs
-	case s.instrumented() && !s.hooked:
+	case s.instrumented() && !s.hooked && !s.hunts:
 		return errNoRequest
 	}
 	return nil
@@ -171,13 +172,13 @@ func (s *scheduler) preparePackages(ctx context.Context, h *journal.Header) (*go
 	if err != nil {
 		return nil, err
 	}
-	if s.instrumented() && !h.Hunt && !slices.ContainsFunc(listing.Packages, instrument.Taps) {
+	if s.instrumented() && !s.hunts && !slices.ContainsFunc(listing.Packages, instrument.Taps) {
 		return nil, fmt.Errorf("can't place the hook: the tests of %s don't use client-go", strings.Join(s.Packages, " "))
 	}
 	h.Source = listing.Source
 	h.ModuleDir, h.ModuleDirs = gotest.ModuleDirs(listing.Packages)
 	for _, p := range listing.Packages {
-		suite, err := s.launcher.Build(ctx, p, s.instrumented() && (h.Hunt || instrument.Taps(p)))
+		suite, err := s.launcher.Build(ctx, p, s.instrumented() && (s.hunts || instrument.Taps(p)))
 		if err != nil {
 			return nil, err
 		}

@@ -28,6 +28,9 @@ type lane struct {
 
 // scheduler is the launcher's driver for a campaign.
 type scheduler struct {
+	// hunts says that the runs are the controls of a hunt, which also has faults for tests that send no request.
+	hunts bool
+
 	Config
 	launcher *launch.Launcher
 	hooks    Hooks
