@@ -206,7 +206,7 @@ func (p *pursuit) mention(s *search, a experiment.Answer) {
 		if other.Disturbed() {
 			failures, runs = &u.Failures, &u.Trials
 		}
-		*runs++
+		*runs += max(other.Trial.Repeats, 1)
 		if same {
 			*failures++
 		}

@@ -31,6 +31,8 @@ const (
 	// Reached is a point in Go code that a survey has met, and Passed one that a goroutine has met while another was stalled.
 	Reached = "reached"
 	Passed  = "passed"
+	// Followed is one in the user's code that a goroutine has met soon after its own stall.
+	Followed = "followed"
 	// WentParallel is a Go test's call of Parallel.
 	WentParallel = "parallel"
 	// Untraced is a write of envtest's or of a suite's own injector, which is no part of any test.

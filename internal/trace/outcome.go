@@ -67,6 +67,8 @@ type Outcome struct {
 	// Suspects and Overtakers are set if it failed, and have the latest first.
 	Suspects   []Suspect   `json:"suspects,omitempty"`
 	Overtakers []Overtaker `json:"overtakers,omitempty"`
+	// Sequel has the steps that a goroutine has made after the last stall before the failure, in order.
+	Sequel []Passage `json:"sequel,omitempty"`
 }
 
 // FailedWait is a wait that didn't succeed.

@@ -91,6 +91,7 @@ func (r *Run) shareActs(outcomes Outcomes) {
 			lasts := act.End.After(act.Start) && act.End.After(ended[o.Test].Add(-o.Took))
 			return (related || surrounds || lasts) && (until.IsZero() || act.Start.Before(until))
 		}
+		o.addSequel(acts, until)
 		for _, act := range slices.Backward(acts) {
 			switch {
 			case !bears(act):
@@ -102,6 +103,21 @@ func (r *Run) shareActs(outcomes Outcomes) {
 			case act.What == probe.Passed:
 				o.addOvertaker(Overtaker{Passage: passageOf(act, until), Polls: act.Looped, Limit: act.Limit})
 			}
+		}
+	}
+}
+
+// addSequel takes the steps that have followed the last stall before a failure.
+func (o *Outcome) addSequel(acts []*probe.Record, failed time.Time) {
+	for _, act := range acts {
+		switch {
+		case o.Failure == nil || act.During != o.Test:
+		case act.What == probe.Followed:
+			o.Sequel = append(o.Sequel, passageOf(act, failed))
+		case act.What == probe.Acted && act.End.After(act.Start) && act.Start.Before(failed):
+			o.Sequel = nil
+		case act.What == probe.Acted && act.End.After(act.Start):
+			return
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/flakekit/flakekit/internal/faults/spots"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
+	"github.com/flakekit/flakekit/internal/trace"
 )
 
 //go:embed woven/*.go
@@ -75,7 +76,8 @@ const mostSingles = 300
 
 // Further has one for each spot, those in the user's code first. They take a whole stall where a screen only yields.
 func (f Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
-	if f.Screens(s, test) == nil {
+	// Among so many runs, a test that fails by itself would fail at innocent spots.
+	if f.Screens(s, test) == nil || test.FailsByItself {
 		return nil
 	}
 	isLibrary := func(spot probe.Spot) bool { return s.Code.SourceLine(spot.At) == "" }
@@ -96,23 +98,28 @@ func (Fault) Only(act probe.Act, only []probe.Spot) probe.Act {
 // then the stall is shared out among the first few.
 const mostPassages, shares = 3, 10
 
-// Designs has none for a failure that takes two spots, since a busy machine seldom hits both.
-func (Fault) Designs(_ fault.Suite, n spots.Needed) (designs []spots.Design) {
+// Designs has none for a failure that takes two spots, since a busy machine seldom hits both. Where runs are cheap, it
+// begins with the goroutine's later steps: the last at which a stall still does it is the one that the test needs.
+func (Fault) Designs(s fault.Suite, n spots.Needed) (designs []spots.Design) {
 	if n.Spots > 1 {
 		return nil
 	}
 	for test, act := range n.Acts {
-		settings := settingsOf(act)
-		add := func(exact woven.Exact) {
-			settings.Exact = &exact
+		needed := settingsOf(act)
+		add := func(spot probe.Spot, exact woven.Exact) {
+			settings := woven.Settings{Stall: needed.Stall, Hasty: needed.Hasty, Only: []probe.Spot{spot}, Exact: &exact}
 			designs = append(designs, spots.Design{Intervention: spots.Acts{test: spots.Act(Name, settings)}})
 		}
-		for _, suspect := range n.Suspects {
-			if suspect.Test == test && suspect.Spot == settings.Only[0] && len(designs) < mostPassages {
-				add(woven.Exact{N: suspect.N})
+		for _, step := range slices.Backward(n.Sequel) {
+			if step.Test == test && step.Spot != needed.Only[0] && !s.Contested() {
+				add(step.Spot, woven.Exact{N: step.N})
 			}
 		}
-		add(woven.Exact{Each: settings.Stall / shares})
+		passages := slices.DeleteFunc(slices.Clone(n.Suspects), func(suspect trace.Suspect) bool { return suspect.Test != test })
+		for _, passage := range passages[:min(len(passages), mostPassages)] {
+			add(passage.Spot, woven.Exact{N: passage.N})
+		}
+		add(needed.Only[0], woven.Exact{Each: needed.Stall / shares})
 	}
 	return designs
 }

@@ -27,19 +27,26 @@ func (s Search) Follow(r *fault.Review) {
 			r.Cases = append(r.Cases, s.refuted(first, reason))
 			continue
 		}
-		var c fault.Case
-		var questions []experiment.Question
-		for _, seen := range leads {
-			c, questions = (&lead{Search: s, seen: seen}).follow()
-			if c.Verdict != experiment.Refuted {
-				break
-			}
-		}
+		c, questions := s.followAny(leads)
 		r.Pursue(s.Suite, c, questions)
 		if c.Seen.Mark() != first.Mark() {
 			r.Cases = append(r.Cases, s.refuted(first, "it was ended early, and fails at "+c.Failure().Location+" if it isn't"))
 		}
 	}
+}
+
+// followAny returns the case of the first lead that isn't refuted. It would rather have acts that fail the test every time,
+// since only under those can a cause be proved, and a replay be trusted.
+func (s Search) followAny(leads []experiment.Answer) (c fault.Case, questions []experiment.Question) {
+	for _, steady := range []bool{true, false} {
+		for _, seen := range leads {
+			c, questions = (&lead{Search: s, seen: seen, steady: steady}).follow()
+			if c.Verdict != experiment.Refuted {
+				return c, questions
+			}
+		}
+	}
+	return c, questions
 }
 
 // leads returns, for each failure, the answers from which it can be narrowed.
@@ -94,7 +101,9 @@ func (s Search) refuted(seen experiment.Answer, reason string) fault.Case {
 type lead struct {
 	Search
 	seen experiment.Answer
-	next []experiment.Question
+	// steady asks for acts under which the failure comes steadyRuns times in a row.
+	steady bool
+	next   []experiment.Question
 	// stuck says why a step can't be made.
 	stuck string
 }
@@ -112,7 +121,7 @@ func (l *lead) follow() (fault.Case, []experiment.Question) {
 		c.Reason = "it takes more than a real machine does at once"
 		narrowed := l.fails(l.question(l.only(needed), false))
 		if narrowed != nil {
-			n := Needed{Acts: l.only(needed), Suspects: l.suspects(*narrowed), Spots: len(needed), Spec: l.seen.Spec}
+			n := Needed{Acts: l.only(needed), Suspects: l.suspects(*narrowed), Sequel: narrowed.Sequel, Spots: len(needed), Spec: l.seen.Spec}
 			if confirming, questions, found := l.confirm(l.Designs(l.Suite, n)); found {
 				return confirming, questions
 			}
@@ -175,7 +184,10 @@ func (l *lead) question(acts Acts, patient bool) experiment.Question {
 
 // A test that also fails by itself must fail so often in a row that chance does that at most at this rate, but no more
 // than mostInARow times.
-const byChance, mostInARow = 0.05, 5
+const byChance, mostInARow = 0.02, 6
+
+// steadyRuns are as many as it takes to confirm a failure anyway.
+const steadyRuns = 4
 
 // fails returns an answer to a question that has the failure, if all have. It returns nil while that isn't known.
 func (l *lead) fails(q experiment.Question) *experiment.Answer {
@@ -183,6 +195,9 @@ func (l *lead) fails(q experiment.Question) *experiment.Answer {
 	if natural := l.History.ByItself(l.seen); natural.Failures > 0 {
 		rate := float64(natural.Failures) / float64(natural.Runs+1)
 		times = min(int(math.Ceil(math.Log(byChance)/math.Log(rate))), mostInARow)
+	}
+	if l.steady && q.Order().Patient {
+		times = max(times, steadyRuns)
 	}
 	answers := l.History.Answers(q)
 	answers = answers[:min(len(answers), times)]
@@ -196,6 +211,8 @@ func (l *lead) fails(q experiment.Question) *experiment.Answer {
 		return &answers[0]
 	case l.History.Stuck(q) != "":
 		l.stuck = l.History.Stuck(q)
+	case len(answers) == 0:
+		l.next = q.Times(1)
 	default:
 		l.next = q.Times(times - len(answers))
 	}
@@ -205,6 +222,12 @@ func (l *lead) fails(q experiment.Question) *experiment.Answer {
 // confirm returns the case of the first design that isn't refuted.
 func (l *lead) confirm(designs []Design) (c fault.Case, questions []experiment.Question, found bool) {
 	h := l.History
+	// Where runs are cheap, all get their first at once.
+	for _, design := range designs {
+		if q := l.question(design.Intervention, true); !l.Contested() && len(h.Answers(q)) == 0 && h.Stuck(q) == "" {
+			l.next = append(l.next, q)
+		}
+	}
 	for _, design := range designs {
 		q := l.question(design.Intervention, true)
 		first := l.fails(q)

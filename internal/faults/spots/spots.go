@@ -33,6 +33,8 @@ type Surveyed struct {
 	Holdable trace.Holdable
 	Parallel bool
 	Frame    bool
+	// FailsByItself goes by all runs so far.
+	FailsByItself bool
 }
 
 // Families returns those of the goroutines that work for it.
@@ -50,6 +52,8 @@ type Needed struct {
 	// Acts are by test, and Suspects those of a run in which they have brought the failure about, the latest first.
 	Acts     Acts
 	Suspects []trace.Suspect
+	// Sequel is as in that run's trace.Outcome.
+	Sequel []trace.Passage
 	// Spots counts the spots that the Acts are for.
 	Spots int
 	// Spec says that the failing test is one.
@@ -81,7 +85,7 @@ func (s Search) Review(r *fault.Review) {
 	for _, test := range s.History.Tests() {
 		surveyed := s.Survey(test)
 		s.Screen(r, test, s.Screens(s.Suite, surveyed))
-		if s.failsByItself(test) && !s.hasFinding(r, test) {
+		if surveyed.FailsByItself && !s.Sends(test) && !s.hasFinding(r, test) {
 			s.ask(r, test, s.Further(s.Suite, surveyed), true)
 		}
 	}
@@ -89,7 +93,7 @@ func (s Search) Review(r *fault.Review) {
 
 // Survey returns what is known of a test.
 func (s Search) Survey(test string) Surveyed {
-	t := Surveyed{Name: test}
+	t := Surveyed{Name: test, FailsByItself: s.failsByItself(test)}
 	seen := map[probe.Spot]bool{}
 	for _, a := range s.History.Firsts(test) {
 		t.Holdable, t.Parallel, t.Frame = append(t.Holdable, a.Holdable...), t.Parallel || a.Parallel != "", a.Frame
@@ -105,7 +109,7 @@ func (s Search) Survey(test string) Surveyed {
 
 func (s Search) failsByItself(test string) bool {
 	return !s.History.AlwaysFails(test) && slices.ContainsFunc(s.History.Of(test), func(a experiment.Answer) bool {
-		return a.Failure != nil && !a.Disturbed() && !s.PassesOver(a) && !a.Holdable.At(probe.AtEvent)
+		return a.Failure != nil && !a.Disturbed() && !s.PassesOver(a)
 	})
 }
 

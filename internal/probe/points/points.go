@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,12 @@ type Passage struct {
 // Frames returns the user's lines that have led there, innermost first.
 func (g *Passage) Frames() []call.Frame {
 	return g.stack.UserFrames(g.plan.ModuleDir, g.plan.ModulePath)
+}
+
+// IsOwn reports whether the point is in the user's code.
+func (g *Passage) IsOwn() bool {
+	frames := g.Frames()
+	return len(frames) > 0 && strings.HasPrefix(frames[0].At, g.At[:strings.LastIndexByte(g.At, ':')+1])
 }
 
 // Record returns one of the passage, at the present time.

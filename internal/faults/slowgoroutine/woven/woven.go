@@ -58,6 +58,9 @@ type slowed struct {
 	stalls int
 	spent  time.Duration
 
+	// toFollow is how many more of the family's steps since the last stall are to be told of.
+	toFollow int
+
 	stretch stretch
 	witness witness
 }
@@ -74,12 +77,18 @@ func (s *slowed) family() string {
 	return s.Family
 }
 
+// A stall at one of the next few steps may do as well, and be nearer to what matters.
+const mostFollowed = 12
+
 func (s *slowed) stall(now time.Time, length time.Duration) {
 	if s.stalls == 0 {
 		close(s.begun)
 	}
 	s.until = now.Add(length)
 	s.stalls++
+	if s.Only != nil && s.Exact == nil {
+		s.toFollow = mostFollowed
+	}
 	s.spent += length
 }
 
@@ -125,6 +134,10 @@ func (p *part) step(g *points.Passage) {
 	}
 	if s != nil && g.Family != s.family() {
 		s.stretch.note(g, s.family())
+	}
+	if s != nil && s.toFollow > 0 && g.Family == s.family() && time.Now().After(s.until) && g.IsOwn() {
+		s.toFollow--
+		p.probe.Write(g.Record(probe.Followed, Name))
 	}
 	for _, other := range p.exact {
 		p.observe(other, g)
