@@ -17,7 +17,7 @@ func TestEachFaultSaysWhatItIs(t *testing.T) {
 		g.Expect([]string{about.Name, about.Does, about.Heading, about.With}).NotTo(ContainElement(""), about.Name)
 		g.Expect(about.Letter).To(BeNumerically(">=", 'a'), about.Name)
 		if about.Inside != nil {
-			g.Expect(fs.Glob(about.Inside, "inside/*.go")).NotTo(BeEmpty(), about.Name)
+			g.Expect(fs.Glob(about.Inside, "*/*.go")).NotTo(BeEmpty(), about.Name)
 		}
 		_, err := f.Replay(fault.Player{})
 		g.Expect(err).To(MatchError(fault.ErrNoRecipe), "%s, with an empty recipe", about.Name)

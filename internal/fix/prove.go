@@ -125,13 +125,16 @@ func (x *fixer) packageIn(ctx context.Context, dir string) (*gotest.Package, err
 type shown struct {
 	passed, compared int
 	// partly says that the old code passed too seldom for all of its writes to be compared.
-	partly         bool
+	partly bool
+	// sends says that the tests send requests to a server.
+	sends          bool
 	failing, fault []string
 }
 
 func (s *shown) add(p *proof, underFault string) {
 	s.passed += p.counted
 	s.compared += len(p.meanings)
+	s.sends = s.sends || len(p.plain.Requests()) > 0
 	for _, m := range p.meanings {
 		s.partly = s.partly || len(passing(m.old)) < leastSamples
 	}
@@ -154,6 +157,9 @@ func (s shown) describe(c candidate) string {
 		passes = "its test passes"
 	}
 	text := strings.Join(append([]string{stores, passes}, s.fault...), "; ")
+	if !s.sends {
+		text = "With it, " + strings.Join(append([]string{passes}, s.fault...), "; ")
+	}
 	if len(s.failing) > 0 {
 		text += fmt.Sprintf(". With the patch or without, these fail: %q", s.failing)
 	}

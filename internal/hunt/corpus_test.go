@@ -101,7 +101,7 @@ func (l lab) hunt(c Config) (*result.Report, error) {
 
 func (l lab) chase(log string) (*result.Report, error) {
 	module, targets := targetsOf(l.t, l.Dir, log)
-	return Chase{Config: Config{Config: l.Config, Budget: time.Hour}, Module: module, Targets: targets}.run(l.t.Context(), l.launcher)
+	return Chase{Config: Config{Config: l.Config, Budget: time.Hour, repeating: time.Second}, Module: module, Targets: targets}.run(l.t.Context(), l.launcher)
 }
 
 // lineOf returns the one line of a file that has a mark.

@@ -57,9 +57,9 @@ type Config struct {
 	// resumed is what an earlier process has left of this hunt, or nil.
 	resumed *progress
 
-	// These are for tests. long replaces longSuite, and compared gets each pair of runs that is diagnosed.
-	long     time.Duration
-	compared func(explain.Input)
+	// These are for tests. long replaces longSuite, repeating replaces longestRepeating, and compared gets each pair of runs that is diagnosed.
+	long, repeating time.Duration
+	compared        func(explain.Input)
 }
 
 // Progress is the state of a hunt whose controls are over.

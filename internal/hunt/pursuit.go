@@ -233,8 +233,8 @@ func (p *pursuit) tryCompany(s *search) {
 	if s != nil && p.target.Shuffled {
 		p.tryEarlierTests(s)
 	}
-	if s != nil && !p.over() && s.hasFailedUnaided() {
-		p.measure(s)
+	if s != nil {
+		p.measureIfUnaided(s)
 	}
 }
 

@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ func (p *pursuit) repeat(s *search) {
 	if p.over() || len(s.candidates()) == 0 {
 		return
 	}
-	s.beginRepeats(longestRepeating/2, nil)
+	s.beginRepeats(cmp.Or(p.config.repeating, longestRepeating)/2, nil)
 	if s.repeats.underWay() {
 		p.note(s, "many runs")
 		p.ask(s, askNothing)
@@ -33,21 +34,11 @@ func (p *pursuit) repeat(s *search) {
 }
 
 // tryPlain is the rest of the chase of a test that has no API server, once it has passed in a scope.
-func (p *pursuit) tryPlain(s *search, wider []aim.Scope) {
-	p.tryCode(s, spots.Kind.Screens)
-	// A parallel test's rivals are in the next scope.
-	if s.ever(func(a experiment.Answer) bool { return a.Parallel != "" }) && len(wider) > 0 && !s.hasFailedUnaided() {
-		p.tryPlainCompany(s, wider[:1])
-	}
-	p.tryCode(s, spots.Kind.Further)
-	if s.hasFailedUnaided() {
-		p.measure(s)
-	}
-	p.tryPlainCompany(s, wider)
-}
-
-func (p *pursuit) tryPlainCompany(narrow *search, scopes []aim.Scope) {
-	for _, scope := range scopes {
+func (p *pursuit) tryPlain(narrow *search, wider []aim.Scope) {
+	p.tryCode(narrow, spots.Kind.Screens)
+	p.tryCode(narrow, spots.Kind.Further)
+	p.measureIfUnaided(narrow)
+	for _, scope := range wider {
 		s := p.wider(narrow, scope)
 		if s == nil {
 			continue
@@ -55,9 +46,17 @@ func (p *pursuit) tryPlainCompany(narrow *search, scopes []aim.Scope) {
 		p.repeat(s)
 		p.tryCode(s, spots.Kind.Screens)
 		p.tryOrder(s)
-		if !p.over() && s.hasFailedUnaided() {
-			p.measure(s)
+		// A parallel test's rivals are only in a wider scope.
+		if s.ever(func(a experiment.Answer) bool { return a.Parallel != "" }) {
+			p.tryCode(s, spots.Kind.Further)
 		}
+		p.measureIfUnaided(s)
+	}
+}
+
+func (p *pursuit) measureIfUnaided(s *search) {
+	if !p.over() && s.hasFailedUnaided() {
+		p.measure(s)
 	}
 }
 

@@ -64,7 +64,7 @@ func (h *hunter) runTrials(ctx context.Context, launcher *launch.Launcher, d lau
 	h.vetted = h.newVetter(ctx)
 	for _, s := range h.searches {
 		s.vetted, s.dir, s.forChance = h.vetted, h.report.Dir, h.budget.length/chanceShare
-		s.beginRepeats(min(longestRepeating, h.budget.length/repeatingShare), h.report.Campaign.Args)
+		s.beginRepeats(min(cmp.Or(h.config.repeating, longestRepeating), h.budget.length/repeatingShare), h.report.Campaign.Args)
 		err = errors.Join(err, s.reconsider())
 	}
 	if err == nil && len(h.searches) > 0 {

@@ -75,12 +75,16 @@ func (f File) Wait(s ast.Stmt, resend bool) ([]Edit, error) {
 		return p.edits, nil
 	case e.Writes > 0:
 		return nil, f.cannot(s, "writes as well as checks, and a wait would repeat that")
+	case usesChannel(s):
+		return nil, f.cannot(s, "takes from a channel, and a wait would take more")
 	}
 	c, err := f.checkOf(s)
 	switch {
 	case err != nil:
 	case isGomega:
 		err = p.waitWithGomega(c, a)
+	case p.fitsTestify(c):
+		p.waitWithTestify(s)
 	default:
 		err = p.pollFirst(c)
 	}
@@ -113,7 +117,7 @@ func (f File) checkOf(s ast.Stmt) (check, error) {
 	want := func(s ast.Stmt) {
 		e := f.EffectsOf(s)
 		for _, v := range f.Uses(s) {
-			wanted[v] = !e.Refreshed[v] && !typed.Within(v.Pos(), s)
+			wanted[v] = !e.Refreshed[v] && !typed.Within(v.Pos(), s) && !slices.Contains(f.lookedInto(s), v)
 		}
 	}
 	want(s)
@@ -124,7 +128,7 @@ func (f File) checkOf(s ast.Stmt) (check, error) {
 		if len(fills) > 0 && f.waits(earlier) {
 			c.reread = f.readIn(earlier, fills, s.Pos())
 		}
-		if e.Writes > 0 || e.Lasting || f.waits(earlier) || f.sleeps(earlier) && len(fills) > 0 {
+		if e.Writes > 0 || e.Lasting || f.waits(earlier) || f.sleeps(earlier) && len(fills) > 0 || f.setsGoing(earlier, fills) {
 			break
 		}
 		if len(fills) == 0 {
@@ -141,7 +145,7 @@ func (f File) checkOf(s ast.Stmt) (check, error) {
 	if c.reread != nil {
 		c.statements = f.derivations(list[:last+1], c.statements, c.reread)
 	}
-	if e := f.EffectsOf(nodesOf(c.statements)...); c.reread == nil && !e.Touches() && !f.looksAtMemory(s) {
+	if e := f.EffectsOf(nodesOf(c.statements)...); c.reread == nil && !e.Touches() && f.lookedInto(s) == nil {
 		return c, f.cannot(s, "looks at nothing that could be read again just before it")
 	}
 	for _, inside := range c.statements {
@@ -232,11 +236,33 @@ func (f File) sleeps(s ast.Stmt) bool {
 	return false
 }
 
-// looksAtMemory reports whether a check calls something, such as a fake's method, whose result can change.
-func (f File) looksAtMemory(s ast.Stmt) bool {
+// lookedInto returns the variables, such as a fake, on which a statement calls a method whose result can change.
+func (f File) lookedInto(s ast.Stmt) (variables []*types.Var) {
 	for call := range typed.All[*ast.CallExpr](s) {
 		if method, ok := call.Fun.(*ast.SelectorExpr); ok && f.Info.Selections[method] != nil && f.CalleeIn(call, "onsi/") == "" && !f.Fails(call) {
-			if v := f.Root(method.X); v != nil && !typed.IsObject(v.Type()) && typed.Refers(v.Type()) {
+			if v := f.Root(method.X); v != nil && !typed.IsObject(v.Type()) && (typed.Refers(v.Type()) || f.CalleeIn(call, "sync") != "") {
+				variables = append(variables, v)
+			}
+		}
+	}
+	return variables
+}
+
+// setsGoing reports whether a statement does something for its effect, which a wait must not repeat. fills are the
+// variables that it gives a check.
+func (f File) setsGoing(s ast.Stmt, fills []*types.Var) bool {
+	e := f.EffectsOf(s)
+	_, alone := s.(*ast.ExprStmt)
+	return usesChannel(s) || alone && len(fills) == 0 && !e.Asserts && (e.Opaque || e.Mutates)
+}
+
+func usesChannel(s ast.Stmt) bool {
+	for node := range ast.Preorder(s) {
+		switch node := node.(type) {
+		case *ast.GoStmt, *ast.SendStmt, *ast.SelectStmt:
+			return true
+		case *ast.UnaryExpr:
+			if node.Op == token.ARROW {
 				return true
 			}
 		}
@@ -382,46 +408,6 @@ func (f File) awaitFirst(s ast.Stmt, a typed.Assertion) ([]Edit, error) {
 	}
 	p.insert(start, fmt.Sprintf("%s.%s(%s)\n", wait, f.CalleeIn(a.End, ""), f.source(a.End.Args[0])))
 	return p.edits, nil
-}
-
-// pollFirst leaves a check of the testing package's, or of testify's, as it is, and puts a poll before it that ends once it would pass.
-func (p *patch) pollFirst(c check) error {
-	first, last := c.statements[0], c.statements[len(c.statements)-1]
-	var edits []Edit
-	for _, s := range c.statements {
-		for call := range typed.All[*ast.CallExpr](s) {
-			text, err := p.asCondition(call)
-			if err != nil {
-				return err
-			} else if text != "" {
-				edits = append(edits, Edit{p.offset(call.Pos()), p.offset(call.End()), text})
-			}
-		}
-	}
-	body := p.edited(p.offset(first.Pos()), p.offset(last.End()), edits)
-	if c.reread != nil {
-		body = fmt.Sprintf("if %s != nil {\nreturn false, nil\n}\n%s", p.rereading(c.reread), body)
-	}
-	poll := p.pollFunction(first.Pos())
-	start, _ := p.span(first)
-	p.insert(start, fmt.Sprintf("// The check below reports what is still wrong after this wait.\n_ = %s (bool, error) {\n%s\nreturn true, nil\n})\n", poll, body))
-	return nil
-}
-
-// asCondition returns what takes the place of a call that can fail the test, inside a poll. It is "" for any other call.
-func (p *patch) asCondition(call *ast.CallExpr) (string, error) {
-	const notYet = "return false, nil"
-	_, alone := p.Parent(call).(*ast.ExprStmt)
-	switch name := p.CalleeIn(call, "stretchr/testify"); {
-	case !p.EffectsOfCall(call).Asserts:
-		return "", nil
-	case alone && name != "" && p.Callee(call).Signature().Recv() == nil:
-		assert := p.use("github.com/stretchr/testify/assert", call.Pos())
-		return fmt.Sprintf("if !%s%s(new(%[1]sCollectT), %[3]s) {\n%s\n}", assert, name, strings.Join(p.sources(call.Args[1:]), ", "), notYet), nil
-	case alone && name == "" && p.Fails(call):
-		return notYet, nil
-	}
-	return "", p.cannot(call, "can fail the test by itself, which would end a wait at its first try")
 }
 
 // Reread has a polled function begin by reading an object, with the request that last read it.

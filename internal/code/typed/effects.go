@@ -341,7 +341,7 @@ func (w *walker) summarized(call *ast.CallExpr, callee *types.Func) {
 }
 
 var (
-	looking = regexp.MustCompile(`^(Get|Is|Has|Contains|Find|Index|DeepCopy$|DeepCopyObject|DeepEqual|Equal|String|Nested|ObjectKey|MergeFrom|Strategic|Marshal|Diff|Clone|Deref|To$|New|Len|Value|Cmp)`)
+	looking = regexp.MustCompile(`^(Get|Is|Has|Contains|Find|Index|DeepCopy$|DeepCopyObject|DeepEqual|Equal|String|Nested|ObjectKey|MergeFrom|Strategic|Marshal|Diff|Clone|Deref|To$|New|Len|Value|Cmp|Load$|R?Lock$|R?Unlock$)`)
 	// inert matches the packages whose functions change none of their arguments.
 	inert = regexp.MustCompile(`^(fmt|errors|strings|strconv|testing|time|context|log)$|onsi/g|testify|/klog|/logr|api/errors$|util/(wait|retry)$`)
 	// outside matches those that reach what no variable of the test holds.

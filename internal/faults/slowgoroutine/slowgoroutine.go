@@ -175,18 +175,33 @@ func (Fault) Describe(s fault.Suite, c fault.Case, d *fault.Draft) error {
 	_, settings := stallOf(c.Intervention)
 	spot := settings.Only[0]
 	d.Summary = fmt.Sprintf("fails when %s stalls for %d ms %s", who(spot.Family), length(settings).Milliseconds(), where(spot))
+	if settings.Exact.Each > 0 {
+		d.Summary += fmt.Sprintf(", up to %d times", shares)
+	}
 	d.Stall = &result.Stall{Goroutine: spot.Family, At: spot.At, Millis: length(settings).Milliseconds()}
 	d.Recipe.Files = spots.Checksums(s.Code, settings.Only)
 	return nil
 }
 
-// Replay implements fault.Fault.
-func (Fault) Replay(p fault.Player) (fault.Script, error) {
-	return spots.Replay(p, "with the finding's stall", func(act probe.Act) ([]probe.Spot, func([]probe.Spot) probe.Act) {
+// Replay makes the finding's stall. An edit can change which passage that is, so after one the second run is slow at
+// every passage of the spot.
+func (f Fault) Replay(p fault.Player) (fault.Script, error) {
+	script, err := spots.Replay(p, "with the finding's stall", func(act probe.Act) ([]probe.Spot, func([]probe.Spot) probe.Act) {
 		settings := settingsOf(act)
 		return settings.Only, func(moved []probe.Spot) probe.Act {
 			settings.Only = moved
 			return spots.Act(Name, settings)
 		}
 	})
+	if len(script.Orders) == 0 || !p.Recipe.Files.Edited(p.Code) && !p.Recipe.Asserts.Edited(p.Code) {
+		return script, err
+	}
+	exact := script.Orders[0]
+	lagging := experiment.Question{Orders: exact}.With(func(o *probe.Order) {
+		if o.Act.Fault == Name {
+			o.Act = f.Only(o.Act, settingsOf(o.Act).Only)
+		}
+	})
+	script.Orders = append(script.Orders, lagging.Orders, exact)
+	return script, err
 }

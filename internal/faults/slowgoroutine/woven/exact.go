@@ -103,7 +103,7 @@ func (p *part) timeout(g *points.Passage, limit time.Duration) time.Duration {
 }
 
 const (
-	// A stop runs out if the stall hasn't begun after so long.
+	// A stop is given up if the stall hasn't begun after so long.
 	longestToBegin = time.Second
 	// rest is how long nothing must have moved after the stall. Beside a goroutine that never rests, longestRest will do.
 	rest, longestRest = 50 * time.Millisecond, 500 * time.Millisecond
@@ -115,26 +115,26 @@ func (p *part) stop(s *slowed, g *points.Passage) {
 	if stop == nil || stop.Test != g.Test || stop.Spot != g.Spot || stop.N != g.N {
 		return
 	}
-	r := &probe.Record{What: probe.Stopped, Start: time.Now(), During: s.test}
-	if !stop.Sham {
-		r.RanOut = !p.awaitRest(s)
+	r := &probe.Record{What: probe.Stopped, Start: time.Now(), End: time.Now(), During: s.test}
+	if stop.Sham {
+		p.probe.Write(r)
+		return
 	}
-	r.End = time.Now()
-	p.probe.Write(r)
-}
-
-func (p *part) awaitRest(s *slowed) (came bool) {
 	select {
 	case <-s.begun:
+		p.probe.Write(r) // The run may end before the stop does.
+		p.awaitRest(s)
 	case <-time.After(longestToBegin):
-		return false
 	}
+}
+
+func (p *part) awaitRest(s *slowed) {
 	for {
 		p.mu.Lock()
-		sinceStall, sinceMove := time.Since(s.until), time.Since(p.moved)
+		asleep, sinceStall, sinceMove := s.asleep > 0, time.Since(s.woke), time.Since(p.moved)
 		p.mu.Unlock()
-		if sinceStall > longestRest || min(sinceStall, sinceMove) > rest && !probe.Computing() {
-			return true
+		if !asleep && (sinceStall > longestRest || min(sinceStall, sinceMove) > rest && !probe.Computing()) {
+			return
 		}
 		time.Sleep(rest / 10)
 	}

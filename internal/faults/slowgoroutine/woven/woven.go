@@ -52,6 +52,9 @@ type slowed struct {
 	test string
 	// until is the end of the present stall, or of the last. Any of the family that comes to a slow spot before then waits too.
 	until time.Time
+	// asleep counts the goroutines that are stalled, and woke is when the last one went on.
+	asleep int
+	woke   time.Time
 	// begun is closed at the first stall.
 	begun chan struct{}
 	// stalls counts them, and spent is their sum.
@@ -156,9 +159,14 @@ func (p *part) step(g *points.Passage) {
 func (p *part) sitOut(s *slowed, g *points.Passage) {
 	r := g.Record(probe.Acted, Name)
 	r.End = s.until
+	s.asleep++
 	p.mu.Unlock()
 	p.probe.Write(r)
 	time.Sleep(time.Until(r.End))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.asleep--
+	s.woke = time.Now()
 }
 
 // longestLead is how long parallel tests wait for a sibling to come to its stall.
