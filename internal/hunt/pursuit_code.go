@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/flakekit/flakekit/internal/code/aim"
 	"github.com/flakekit/flakekit/internal/experiment"
@@ -80,12 +81,7 @@ func (p *pursuit) tryCode(s *search, actsOf screens) {
 		if p.over() {
 			return
 		}
-		// A longer stall would fail sound timeouts, which the probe doesn't know of in Go code.
-		stall := p.stalls()[0]
-		if p.config.MaxDelay != ChaseDelay {
-			stall = p.config.MaxDelay
-		}
-		search := spots.Search{Suite: s.chased(stall), Kind: kind}
+		search := spots.Search{Suite: s.chased(p.stallInCode(s)), Kind: kind}
 		acts := map[string][]probe.Act{}
 		for _, test := range tests {
 			acts[test] = actsOf(kind, search.Suite, search.Survey(test))
@@ -123,4 +119,13 @@ func (p *pursuit) explainInCode() {
 		return
 	}
 	p.explain()
+}
+
+// stallInCode returns the longest at a point in Go code. A chase's usual longest would fail sound timeouts there, which
+// the probe doesn't know of.
+func (h *hunter) stallInCode(s *search) time.Duration {
+	if s.target != nil && h.config.MaxDelay == ChaseDelay {
+		return DefaultDelay
+	}
+	return h.config.MaxDelay
 }

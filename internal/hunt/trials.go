@@ -127,7 +127,10 @@ func (h *hunter) Watch(running []*launch.Attempt) error {
 		}
 		if h.watchers[a] == nil {
 			s := h.owners[a.Number]
-			h.watchers[a] = &trial.Watcher{Ends: s.ends, Awaited: s.awaited, MaxDelay: h.config.MaxDelay, Hasty: s.isPlain()}
+			h.watchers[a] = &trial.Watcher{Ends: s.ends, Awaited: s.awaited, MaxDelay: h.config.MaxDelay}
+			if s.isPlain() {
+				h.watchers[a].MaxDelay, h.watchers[a].Hasty = h.stallInCode(s), true
+			}
 		}
 		if err := h.watchers[a].Watch(a); err != nil {
 			return err

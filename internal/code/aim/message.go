@@ -24,13 +24,20 @@ const barePanic = "panic:"
 
 // kind is what two messages of one failure share, whatever their names and values.
 type kind struct {
-	panics, timesOut bool
-	cause            string // as from gotest.Cause
+	// hangs is for a run that was ended, and timesOut for a wait that was.
+	panics, hangs, timesOut bool
+	cause                   string // as from gotest.Cause
 }
 
 var timedOut = regexp.MustCompile(`Timed out after \d|context deadline exceeded|timed out waiting|Condition never satisfied`)
 
+// hung matches the testing package's message, and flakekit's own.
+var hung = regexp.MustCompile(`^(panic: test timed out|still running) after `)
+
 func kindOf(message string) kind {
+	if hung.MatchString(message) {
+		return kind{hangs: true}
+	}
 	k := kind{panics: strings.HasPrefix(message, barePanic), timesOut: timedOut.MatchString(message), cause: gotest.Cause(message)}
 	if k.cause == gotest.CauseWait {
 		k.cause = ""

@@ -27,7 +27,7 @@ type Fault struct{}
 func (Fault) About() fault.About {
 	return fault.About{
 		Name: woven.Name, Does: "a second ends between two readings of the clock",
-		Letter: 's', Heading: "CLOCK", With: "at the end of a second", Without: "in the middle of one", Inside: part,
+		Letter: 'k', Heading: "CLOCK", With: "at the end of a second", Without: "in the middle of one", Inside: part,
 	}
 }
 
