@@ -25,7 +25,7 @@ linters:
     depguard:
       rules:
         engine:
-          files: ["**/internal/{call,inject,probe,probe/tap}/*.go", "**/internal/faults/*/inside/*.go", "!$test"]
+          files: ["**/internal/{call,inject,probe,probe/tap,probe/points}/*.go", "**/internal/faults/*/{inside,woven}/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -39,6 +39,11 @@ linters:
             - k8s.io/apimachinery/pkg/runtime/schema$
             - k8s.io/apimachinery/pkg/runtime/serializer/protobuf$
             - k8s.io/apimachinery/pkg/util/yaml$
+        any-module:
+          files: ["**/internal/{call,probe,probe/points}/*.go", "**/internal/faults/*/woven/*.go", "!$test"]
+          deny:
+            - { pkg: k8s.io, desc: this is compiled into modules that have no requirement }
+            - { pkg: github.com/flakekit/flakekit/internal/probe/tap, desc: this is compiled into modules that have no requirement }
         probe:
           files: ["**/internal/probe/*.go", "!$test"]
           deny:

@@ -71,8 +71,8 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "flakekit",
 		Short: "Reproduce, explain and fix flaky tests of Kubernetes operators",
-		Long: `flakekit reproduces, explains and fixes flaky tests of Kubernetes operators.
-Run it in the operator's Go module:
+		Long: `flakekit reproduces, explains and fixes flaky tests of Kubernetes operators: those
+with envtest, with a fake client, and in plain Go. Run it in the operator's Go module:
 
   flakekit chase build-log.txt     a test failed in CI: make it fail here, and say why
   flakekit hunt ./...              find flaky tests before they fail

@@ -28,7 +28,7 @@ func newHunt() *cobra.Command {
 	var resume string
 	cmd := &cobra.Command{
 		Use:   "hunt [flags] PACKAGES [-- TEST BINARY FLAGS]",
-		Short: "Find the lines at which tests race with their controllers",
+		Short: "Find flaky tests in any Go package, and the lines to change",
 		Long: `Builds the tests with flakekit's fault engine inside, with no change to your code,
 go.mod or module cache, and makes rare failures happen:
 

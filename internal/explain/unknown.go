@@ -21,7 +21,7 @@ func unknown(c *comparison) *finding {
 		f.why = fmt.Sprintf("the controller's %s was missing when the test failed, but no run has shown that to be the cause", c.request(lacks[0].expected))
 		f.shown = []step{lacks[0].step(c.checkedAt, "lands before the check")}
 	default:
-		f.why = "neither the traces nor an order that was enforced show it: it may be a clock, or state in memory"
+		f.why = "neither the traces nor an order that was enforced show it: it may be a random value, or several goroutines at once"
 	}
 	return f
 }

@@ -1,4 +1,4 @@
-// Package hunt finds where a suite races with its controllers.
+// Package hunt finds the tests of a suite that fail by chance, and why.
 //
 // Traced runs with no fault, the controls, show who writes and watches what. The faults then
 // ask questions of single tests, and each further run, a trial, carries as many as fit.

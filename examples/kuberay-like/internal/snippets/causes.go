@@ -2,11 +2,15 @@ package snippets
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -231,4 +235,39 @@ func _() (ctrl.Result, error) {
 func _() (ctrl.Result, error) {
 	pod.Name = cluster.Name + "-head"
 	return ctrl.Result{}, client.IgnoreAlreadyExists(c.Create(ctx, pod))
+}
+
+// map-order
+func _() {
+	Expect(slices.Collect(maps.Keys(pod.Labels))).To(Equal([]string{"app", "tier"}))
+}
+
+// map-order, fixed
+func _() {
+	Expect(slices.Collect(maps.Keys(pod.Labels))).To(ConsistOf("app", "tier"))
+}
+
+// clock-edge
+func _() {
+	stamp := metav1.Now()
+	Expect(stamp.Unix()).To(Equal(time.Now().Unix()))
+}
+
+// clock-edge, fixed
+func _() {
+	stamp := metav1.Now()
+	Expect(stamp.Time).To(BeTemporally("~", time.Now(), time.Minute))
+}
+
+// data-race
+func _() {
+	go func() { mails = append(mails, "ready") }()
+	Eventually(func() []string { return mails }).Should(HaveLen(1))
+}
+
+// data-race, fixed
+func _() {
+	sent := make(chan string, 1)
+	go func() { sent <- "ready" }()
+	Eventually(sent).Should(Receive())
 }
