@@ -25,7 +25,7 @@ linters:
     depguard:
       rules:
         engine:
-          files: ["**/internal/{call,inject,probe,probe/tap,probe/points}/*.go", "**/internal/faults/*/{inside,woven}/*.go", "!$test"]
+          files: ["**/internal/{call,cluster,inject,probe,probe/tap,probe/points}/*.go", "**/internal/faults/*/{inside,woven}/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -35,6 +35,7 @@ linters:
             - k8s.io/apimachinery/pkg/api/errors$
             - k8s.io/apimachinery/pkg/apis/meta/v1$
             - k8s.io/apimachinery/pkg/fields$
+            - k8s.io/apimachinery/pkg/labels$
             - k8s.io/apimachinery/pkg/runtime$
             - k8s.io/apimachinery/pkg/runtime/schema$
             - k8s.io/apimachinery/pkg/runtime/serializer/protobuf$
@@ -68,7 +69,7 @@ linters:
         testenv:
           files: ["**/testkit/testenv/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/flakekit/flakekit/internal/run/assets$, github.com/flakekit/flakekit/testkit/internal/patience$]
+          allow: [github.com/flakekit/flakekit/internal/cluster$, github.com/flakekit/flakekit/internal/run/assets$, github.com/flakekit/flakekit/testkit/internal/patience$]
           deny:
             - { pkg: github.com/flakekit/flakekit, desc: the libraries stand alone }
         below-hunt:

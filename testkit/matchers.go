@@ -70,8 +70,9 @@ func asObject(actual any) (client.Object, error) {
 // HaveCondition matches an object whose condition of that type has that status, for
 // the object's current generation. The generation is the condition's own
 // observedGeneration, or else the status's; with no number in either, any will do.
-func HaveCondition[T, S ~string](conditionType T, want S) types.GomegaMatcher {
-	return objectMatcher(fmt.Sprintf("have the condition %s=%s for its current generation", conditionType, want), func(obj client.Object) (bool, string, error) {
+// WithReason and WithMessage ask for more.
+func HaveCondition[T, S ~string](conditionType T, want S, details ...Detail) types.GomegaMatcher {
+	return objectMatcher(fmt.Sprintf("have the condition %s=%s%s for its current generation", conditionType, want, describeDetails(details)), func(obj client.Object) (bool, string, error) {
 		s, err := statusIn(obj)
 		others := []string{}
 		for _, c := range s.Conditions {
@@ -86,7 +87,7 @@ func HaveCondition[T, S ~string](conditionType T, want S) types.GomegaMatcher {
 			if generation < obj.GetGeneration() {
 				return false, fmt.Sprintf("%s, but for generation %d, and the object is at %d", seen, generation, obj.GetGeneration()), err
 			}
-			return c.Status == string(want), seen, err
+			return c.Status == string(want) && fitDetails(details, c.Reason, c.Message), seen, err
 		}
 		return false, fmt.Sprintf("no such condition, among %v", others), err
 	})

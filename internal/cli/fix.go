@@ -65,6 +65,7 @@ It exits 0 if everything was fixed, and 3 if something was left; it says why.`,
 	f.StringVarP(&job.Dir, "dir", "C", "", "the tested module's `folder` (default: this one, or else the hunt's)")
 	f.BoolVar(&job.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
 	registerFreshServers(cmd, &job.FreshServers)
+	registerControllers(cmd, &job.Controllers, " (default: the hunt's)")
 	f.BoolVar(&vetted, "vet", false, "patch what flakekit vet reports in some packages")
 	f.StringVar(&campaign.Tags, "tags", "", "with --vet: build `tags`, separated by commas")
 	f.StringArrayVar(&campaign.Env, "env", nil, "with --vet: set `NAME=VALUE` for the tests")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/journal/outdir"
 	"github.com/flakekit/flakekit/internal/report"
 	"github.com/flakekit/flakekit/internal/run/gotest"
@@ -55,11 +56,28 @@ func (s *suiteFlags) registerRunning(cmd *cobra.Command, seeds string) {
 	f.StringArrayVar(&s.Env, "env", nil, "set `NAME=VALUE` for the tests; {dir} in it is the run's own folder")
 	f.BoolVar(&s.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
 	registerFreshServers(cmd, &s.FreshServers)
+	registerControllers(cmd, &s.Controllers, "")
 	f.BoolVar(&s.KeepLogs, "keep-logs", false, "keep the folder of every run, also those that pass")
 }
 
 func registerFreshServers(cmd *cobra.Command, fresh *bool) {
 	cmd.Flags().BoolVar(fresh, "fresh-servers", false, "start a new kube-apiserver and etcd for every run")
+}
+
+// controllersFlag keeps a list in one spelling, so that campaigns with the same controllers are equal.
+type controllersFlag struct{ list *string }
+
+func (f controllersFlag) String() string { return *f.list }
+func (controllersFlag) Type() string     { return "list" }
+
+func (f controllersFlag) Set(typed string) error {
+	controllers, err := cluster.Parse(*f.list + "," + typed)
+	*f.list = cluster.Join(controllers)
+	return err
+}
+
+func registerControllers(cmd *cobra.Command, list *string, byDefault string) {
+	cmd.Flags().Var(controllersFlag{list}, "controllers", "give envtest Kubernetes' own controllers: garbage-collector, namespace, workloads, or all"+byDefault)
 }
 
 // registerChoosing adds the flags that say which tests run, and in what order.

@@ -54,6 +54,7 @@ the test passed, and 3 if it can't tell.`,
 	}
 	cmd.Flags().StringVarP(&again.Dir, "dir", "C", "", "the tested module's `folder` (default: this one, or else the hunt's)")
 	registerFreshServers(cmd, &again.FreshServers)
+	registerControllers(cmd, &again.Controllers, " (default: the hunt's)")
 	cmd.Flags().BoolVar(&again.UseCluster, "use-cluster", false, "let tests reach the cluster of your KUBECONFIG")
 	return cmd
 }

@@ -23,8 +23,9 @@ import (
 )
 
 func newExec() *cobra.Command {
+	var controllers string
 	cmd := &cobra.Command{
-		Use:   "exec -- COMMAND...",
+		Use:   "exec [--controllers LIST] -- COMMAND...",
 		Short: "Run a command whose envtest suites start at once",
 		Long: fmt.Sprintf(`Runs a command, and lends each envtest suite in it a kube-apiserver and an etcd
 that are already running and hold nothing. The suite needs no change, and keeps
@@ -36,13 +37,14 @@ The exit status is the command's.`, warm.IdleTimeout.Minutes()),
   flakekit exec -- make test
   go test -exec 'flakekit exec --' ./controllers`,
 		Args: operands(1, math.MaxInt),
-		RunE: runExec,
+		RunE: func(cmd *cobra.Command, args []string) error { return runExec(cmd, args, controllers) },
 	}
 	cmd.Flags().SetInterspersed(false)
+	registerControllers(cmd, &controllers, "")
 	return cmd
 }
 
-func runExec(cmd *cobra.Command, args []string) error {
+func runExec(cmd *cobra.Command, args []string, controllers string) error {
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return fmt.Errorf("%w\nGive the command as separate words, as in flakekit exec -- go test ./...", err)
 	}
@@ -67,6 +69,12 @@ func runExec(cmd *cobra.Command, args []string) error {
 			env = append(env, assets.EnvFallback+"="+set.Dir)
 		}
 	}
+	if controllers != "" {
+		if err := installManager(cmd); err != nil {
+			return err
+		}
+		env = append(env, warm.EnvControllers+"="+controllers)
+	}
 	child.Env = append(os.Environ(), env...)
 	status, err := runInForeground(child)
 	if err != nil {
@@ -79,6 +87,16 @@ func runExec(cmd *cobra.Command, args []string) error {
 		return status
 	}
 	return nil
+}
+
+// installManager does now what a stand-in might not finish within envtest's time for a start.
+func installManager(cmd *cobra.Command) error {
+	set, err := assets.FindInstalled(cmd.Context(), ".")
+	if err != nil {
+		return nil // The command may bring its own servers.
+	}
+	_, err = assets.FindManager(cmd.Context(), set.Version, cmd.ErrOrStderr())
+	return err
 }
 
 // runInForeground gives a command this process's terminal and signals, and returns its status as a shell would.
@@ -114,7 +132,7 @@ func tellOfLeases(w io.Writer, account warm.Account) {
 		fmt.Fprintln(w, report.Plain("flakekit: a suite gets new servers, since "+reason))
 	}
 	if account.Trouble != "" {
-		fmt.Fprintln(w, report.Plain("flakekit: a suite's servers could not be started: "+account.Trouble))
+		fmt.Fprintln(w, report.Plain("flakekit: a suite's servers could not be started, or have ended: "+account.Trouble))
 	} else if account.Leases == 0 && len(account.Reasons) == 0 {
 		fmt.Fprintln(w, "flakekit: the command leased no server. It started no envtest, as when go test has a cached result, or it chose the programs itself, as with DownloadBinaryAssets")
 	}

@@ -5,6 +5,7 @@
 package fix
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +22,8 @@ import (
 
 // Job is how patches are to be proved and written.
 type Job struct {
-	// Dir, UseCluster and FreshServers are as in replay.Replay.
-	Dir                      string
+	// Dir, Controllers, UseCluster and FreshServers are as in replay.Replay.
+	Dir, Controllers         string
 	UseCluster, FreshServers bool
 	// Dry proves the patches, and doesn't write them.
 	Dry bool
@@ -66,6 +67,7 @@ type fixer struct {
 func (x *fixer) run(ctx context.Context, tasks []task) (diff string, err error) {
 	x.files = map[string]*file{}
 	x.campaign.FreshServers = x.campaign.FreshServers || x.FreshServers
+	x.campaign.Controllers = cmp.Or(x.Controllers, x.campaign.Controllers)
 	if slices.ContainsFunc(tasks, func(t task) bool { return len(t.guesses) > 0 }) {
 		x.bench, err = replay.NewBench(ctx, x.campaign, x.module.Dir)
 		if err != nil {

@@ -107,6 +107,8 @@ const (
 	// StepWaits steps through the tests' polling loops, and HoldStarts holds the parts of a manager.
 	StepWaits  Ability = "step waits"
 	HoldStarts Ability = "hold starts"
+	// StartControllers gives an envtest those of Kubernetes.
+	StartControllers Ability = "start controllers"
 )
 
 // SettingsByTest returns those of each order that has an Act of a fault's.

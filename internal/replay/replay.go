@@ -2,6 +2,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -29,6 +30,8 @@ type Replay struct {
 	UseCluster bool
 	// FreshServers also holds if the hunt had it.
 	FreshServers bool
+	// Controllers, if it is set, takes the place of the hunt's.
+	Controllers string
 }
 
 // list returns the finding's package. It looks in the current folder before the hunt's, since the user may be
@@ -37,6 +40,7 @@ func (p Replay) list(ctx context.Context) (*gotest.Package, repeat.Config, error
 	c := repeat.Config{Campaign: p.Report.Campaign, Dir: p.Dir, Log: p.Log, Parallel: 1}
 	c.UseCluster = p.UseCluster
 	c.FreshServers = c.FreshServers || p.FreshServers
+	c.Controllers = cmp.Or(p.Controllers, c.Controllers)
 	if p.Report.Campaign.UseCluster && !p.UseCluster {
 		return nil, c, errors.New("the hunt was made with --use-cluster: give it again if the replay may use your cluster too")
 	}

@@ -31,6 +31,9 @@ type Campaign struct {
 	// FreshServers has each run start its own kube-apiserver and etcd. Only the flakekit command lends warm
 	// ones, so other callers of Run get new servers in any case.
 	FreshServers bool `json:"freshServers,omitempty"`
+	// Controllers lists those of Kubernetes' own that each envtest gets, separated by commas: garbage-collector, namespace,
+	// workloads, or all.
+	Controllers string `json:"controllers,omitempty"`
 	// CPUs confines all runs together to that many processors. 0 is no limit.
 	CPUs int `json:"cpus,omitempty"`
 	// Load is a number of busy loops to run beside the tests.

@@ -37,6 +37,9 @@ type Options struct {
 	// is started.
 	Setup func(manager.Manager) error
 
+	// Controllers are those of Kubernetes' own to start, as StartControllers does. There are none by default.
+	Controllers []Controller
+
 	// WrapManager and WrapClient change the manager's config and the test's, each
 	// on its own. A conflictinjector's Wrap method fits them.
 	WrapManager, WrapClient func(*rest.Config) *rest.Config
@@ -63,8 +66,8 @@ type Env struct {
 	stop    func() error
 }
 
-// Start returns when the CRDs are served, the webhooks answer and the manager's
-// caches are synced. Nothing ends with ctx afterwards, so a Ginkgo node's context will
+// Start returns when the CRDs are served, Kubernetes' controllers are at work, the webhooks answer
+// and the manager's caches are synced. Nothing ends with ctx afterwards, so a Ginkgo node's context will
 // do; envtest's own part of the start doesn't heed it. On an error nothing is left running.
 //
 // It never uses an existing cluster, unless Options.Environment says so.
@@ -128,13 +131,21 @@ func (e *Env) start(ctx context.Context, opts Options, onStop func(func() error)
 		return explain(err)
 	}
 
+	stopControllers, err := startControllers(ctx, env, opts.Controllers)
+	if err != nil {
+		return err
+	}
+	onStop(func() error {
+		stopControllers()
+		return nil
+	})
+
 	wrap := func(with func(*rest.Config) *rest.Config) *rest.Config {
 		if with == nil {
 			return rest.CopyConfig(env.Config)
 		}
 		return with(rest.CopyConfig(env.Config))
 	}
-	var err error
 	e.Config = wrap(opts.WrapClient)
 	e.Client, err = client.NewWithWatch(e.Config, client.Options{Scheme: env.Scheme})
 	if err != nil || opts.Setup == nil {

@@ -80,7 +80,11 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x.ResolveCaller()
 	// Starting and stopping the servers is no part of a test, and a suite's own
 	// injector makes writes that aren't the test's.
-	if x.Stack.InEnvtest() || inject.IsRival(x.Stack) {
+	sender := req.Header.Get(call.SenderHeader)
+	if sender != "" {
+		x.Caller = call.ByController
+	}
+	if x.Stack.InEnvtest() || inject.IsRival(x.Stack) || sender == call.Unseen {
 		if t.begun.Load() && !x.Reads() {
 			t.probe.Write(&probe.Record{What: probe.Untraced, Start: time.Now(), End: time.Now(), Request: x.Request})
 		}
@@ -148,6 +152,10 @@ func isFirstSync(x *inject.Exchange) bool {
 func (t *Tap) describe(x *inject.Exchange) *probe.Record {
 	r := &probe.Record{Start: time.Now(), Server: x.HTTP.URL.Host, Request: x.Request, DryRun: x.HTTP.URL.Query().Has("dryRun")}
 	t.probe.Attribute(r, x.Stack)
+	sender := x.HTTP.Header.Get(call.SenderHeader)
+	if sender != "" {
+		r.Caller, r.Frames = call.ByController, []call.Frame{{At: sender}}
+	}
 	if x.Modifies() || x.Verb == call.Delete {
 		r.Lock = x.Lock()
 	}
@@ -161,7 +169,7 @@ func (t *Tap) describe(x *inject.Exchange) *probe.Record {
 		if t.probe.MayBeWatched(x.Qualified()) {
 			r.Holdable = probe.AtTestWrite
 		}
-	case x.Caller != call.ByTest && !x.Stack.Has("net/http.serverHandler"): // A webhook holds up the request that called it.
+	case sender != "", x.Caller != call.ByTest && !x.Stack.Has("net/http.serverHandler"): // A webhook holds up the request that called it.
 		r.Holdable = probe.AtWrite
 	}
 	return r

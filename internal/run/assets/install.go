@@ -25,27 +25,18 @@ type installer func(ctx context.Context, stage string) (string, error)
 // install puts a set into flakekit's cache, or says why each source failed.
 func install(ctx context.Context, progress io.Writer) (Set, []error) {
 	store, err := cacheStore()
-	if err == nil {
-		err = os.MkdirAll(store, 0o755)
-	}
-	lock := flock.New(filepath.Join(store, ".lock"))
-	if err == nil {
-		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
-	}
 	if err != nil {
-		return Set{}, []error{fmt.Errorf("installing: %w (%s moves the cache)", err, cachedir.Variable)}
+		return Set{}, []error{err}
 	}
-	defer lock.Close()
-
+	staging, unlock, err := lockStore(ctx, store)
+	if err != nil {
+		return Set{}, []error{err}
+	}
+	defer unlock()
 	// Another process may have done it while we waited for the lock.
 	if set, err := newestIn(ctx, store, "flakekit's cache"); err == nil {
 		return set, nil
 	}
-	// We hold the lock, so whatever is staged was left by an interrupted install.
-	staging := filepath.Join(store, ".staging")
-	_ = os.RemoveAll(staging)
-	defer os.RemoveAll(staging)
-
 	var failures []error
 	for _, source := range []struct {
 		name    string
@@ -64,14 +55,32 @@ func install(ctx context.Context, progress io.Writer) (Set, []error) {
 	return Set{}, failures
 }
 
+// lockStore returns an empty folder in a store, which unlock removes.
+func lockStore(ctx context.Context, store string) (staging string, unlock func(), err error) {
+	lock, staging := flock.New(filepath.Join(store, ".lock")), filepath.Join(store, ".staging")
+	err = os.MkdirAll(store, 0o755)
+	if err == nil {
+		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
+	}
+	if err == nil {
+		_ = os.RemoveAll(staging) // We hold the lock, so whatever is there was left by an interrupted install.
+		err = os.MkdirAll(staging, 0o755)
+	}
+	if err != nil {
+		_ = lock.Close()
+		return "", nil, fmt.Errorf("installing: %w (%s moves the cache)", err, cachedir.Variable)
+	}
+	return staging, func() {
+		_ = os.RemoveAll(staging)
+		_ = lock.Close()
+	}, nil
+}
+
 // stageAndPublish makes a set visible by one rename, after it has been seen to
 // work, so that no reader meets half of one.
 func stageAndPublish(ctx context.Context, staging, store, source string, fill installer) (Set, error) {
 	ctx, cancel := context.WithTimeout(ctx, installTimeout)
 	defer cancel()
-	if err := os.MkdirAll(staging, 0o755); err != nil {
-		return Set{}, err
-	}
 	// A fresh name, because the child of a killed installer may still be writing.
 	stage, err := os.MkdirTemp(staging, "")
 	if err != nil {
@@ -93,19 +102,28 @@ func stageAndPublish(ctx context.Context, staging, store, source string, fill in
 	return set, os.Rename(dir, set.Dir)
 }
 
-func fromConda(ctx context.Context, stage string) (string, error) {
+// condaInstall returns the folder that has the programs of some packages. micromamba verifies their checksums.
+func condaInstall(ctx context.Context, stage string, args ...string) (string, error) {
 	micromamba, err := exec.LookPath("micromamba")
 	if err != nil {
 		return "", errors.New("micromamba is not on PATH")
 	}
 	prefix := filepath.Join(stage, "env")
-	cmd := exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet",
+	cmd := exec.CommandContext(ctx, micromamba, append([]string{"create", "--yes", "--quiet",
 		"--root-prefix", filepath.Join(stage, "root"), "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", "kubernetes-server", "etcd")
+		"--override-channels", "--channel", "conda-forge"}, args...)...)
 	cmd.WaitDelay = time.Second
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("micromamba: %w\n%s", err, bytes.TrimSpace(out))
+	}
+	return filepath.Join(prefix, "bin"), nil
+}
+
+func fromConda(ctx context.Context, stage string) (string, error) {
+	programs, err := condaInstall(ctx, stage, "kubernetes-server", "etcd")
+	if err != nil {
+		return "", err
 	}
 	// The packages come to 500 MB, of which envtest needs a quarter.
 	dir := filepath.Join(stage, "bin")
@@ -113,7 +131,7 @@ func fromConda(ctx context.Context, stage string) (string, error) {
 		return "", err
 	}
 	for _, name := range []string{program(apiServer), program(etcd)} {
-		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(dir, name)); err != nil {
+		if err := os.Rename(filepath.Join(programs, name), filepath.Join(dir, name)); err != nil {
 			return "", err
 		}
 	}

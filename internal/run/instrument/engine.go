@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/flakekit/flakekit/internal/call"
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/inject"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/run/gotest"
@@ -45,6 +46,25 @@ func newTap() *tap.Tap { return tap.New(probe%[3]s) }
 `
 )
 
+const clusterStarter = `package engine
+
+import (
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	"%s/cluster"
+)
+
+func startControllers(config *rest.Config) (stop func(), err error) {
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.StartAsked(strings.TrimSuffix(config.Host, "/"), transport)
+}
+`
+
 // engineFiles returns the overlay that adds the probe and the faults' parts to p's tests, and connects the hooks.
 func engineFiles(p *gotest.Package, parts []fs.FS, placed []hook) (map[string]string, error) {
 	root := p.Module.Path + "/" + engineDir
@@ -74,6 +94,10 @@ func engineFiles(p *gotest.Package, parts []fs.FS, placed []hook) (map[string]st
 	// The tap needs what client-go does, which another module may lack.
 	if Taps(p) {
 		add("tap.go", start(tapStarter, "inside"))
+	}
+	if p.Envtest {
+		sources["cluster"] = cluster.Source
+		add("cluster.go", fmt.Sprintf(clusterStarter, root))
 	}
 	for folder, source := range sources {
 		err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {

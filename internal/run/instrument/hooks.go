@@ -45,6 +45,7 @@ type edit struct {
 }
 
 const (
+	envtest       = "sigs.k8s.io/controller-runtime/pkg/envtest"
 	beginWaitType = "func(string, time.Duration) Wait"
 	startingType  = "(string, <-chan struct{}) func()"
 	waitsLoss     = "its waits are taken for hand-written loops, which finds less"
@@ -152,6 +153,20 @@ var hooks = []hook{
 		added:    fixed(hookFile("webhook")),
 		variable: "FlakekitStarting", value: "probe.Starting",
 		loss: "a webhook server can't be made to start late", lost: probe.HoldStarts,
+	},
+	{
+		pkg: envtest, files: []string{"server.go"},
+		edits: []edit{
+			{pattern: `(?m)^type Environment struct \{`, replacement: "$0 flakekitStop func();"},
+			{
+				pattern:     `(?m)^(func \(te \*Environment\) Start\(\)) \(\*rest\.Config, error\) \{`,
+				replacement: "$1 (_ *rest.Config, flakekitErr error) { defer te.flakekitStarted(&flakekitErr);",
+			},
+			{pattern: `(?m)^func \(te \*Environment\) Stop\(\) error \{`, replacement: "$0 te.flakekitStopping();"},
+		},
+		added:    fixed(hookFile("envtest")),
+		variable: "FlakekitStartControllers", value: "startControllers",
+		loss: "--controllers can't be given to it", lost: probe.StartControllers,
 	},
 	{
 		pkg: "github.com/onsi/gomega/internal", files: []string{"async_assertion.go"},

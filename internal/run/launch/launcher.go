@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/cluster"
+	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/run/gotest"
 	"github.com/flakekit/flakekit/internal/run/instrument"
 	"github.com/flakekit/flakekit/internal/run/machine"
@@ -26,6 +28,7 @@ type Options struct {
 	gotest.Options
 	Env                      []string
 	UseCluster, FreshServers bool
+	Controllers              string
 	Procs, CPUs, Parallel    int
 	Log, Output              io.Writer
 	// Parts are as for instrument.Build.
@@ -90,6 +93,11 @@ func New(ctx context.Context, o Options) (*Launcher, error) {
 	if err := proc.Supported(); err != nil {
 		return nil, err
 	}
+	controllers, err := cluster.Parse(o.Controllers)
+	if err != nil {
+		return nil, err
+	}
+	o.Controllers = cluster.Join(controllers)
 	box, err := sandbox.New(o.Env, o.UseCluster)
 	if err != nil {
 		return nil, err
@@ -148,6 +156,9 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 		return nil, err
 	}
 	for _, misfit := range s.Misfits {
+		if misfit.Lost == probe.StartControllers && l.options.Controllers != "" {
+			return nil, errors.New(misfit.Note + ": use testenv.StartControllers in the suite, or flakekit exec")
+		}
 		s.Notes = append(s.Notes, misfit.Note)
 	}
 	l.suites[key] = s
@@ -179,6 +190,12 @@ func (l *Launcher) tellOfLongBuild(p *gotest.Package) (stop func()) {
 // Command returns the suite for a shell command. There is no knowing whether it needs servers.
 func (l *Launcher) Command(ctx context.Context, line string) (*Suite, error) {
 	l.offerServers(ctx, l.options.Dir)
+	if l.options.Controllers != "" && l.self == "" {
+		return nil, errors.New("only the flakekit command can give controllers to a shell command")
+	}
+	if err := l.provideControllers(ctx, l.options.Dir); err != nil {
+		return nil, err
+	}
 	return &Suite{Name: line, written: map[int]bool{}, runner: gotest.Shell{Line: line, Dir: l.options.Dir, Toolchain: l.toolchain}}, l.openPool()
 }
 

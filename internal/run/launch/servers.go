@@ -1,11 +1,15 @@
 package launch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/run/assets"
 	"github.com/flakekit/flakekit/internal/run/gotest"
 	"github.com/flakekit/flakekit/internal/run/warm"
@@ -22,7 +26,7 @@ func (l *Launcher) provideServers(ctx context.Context, p *gotest.Package) error 
 		fmt.Fprintf(l.options.Log, "%s sets DownloadBinaryAssets, so envtest fetches its own kube-apiserver and etcd, and starts them for each run\n", p.ImportPath)
 		l.servers = true
 		l.offerServers(ctx, p.Dir)
-		return nil
+		return l.provideControllers(ctx, p.Dir)
 	case l.provided:
 		return nil
 	}
@@ -30,7 +34,26 @@ func (l *Launcher) provideServers(ctx context.Context, p *gotest.Package) error 
 	if err := l.box.ProvideServers(ctx, p.Dir, l.options.Log); err != nil {
 		return err
 	}
-	return l.openPool()
+	return errors.Join(l.provideControllers(ctx, p.Dir), l.openPool())
+}
+
+// provideControllers finds the program for those that were asked for, if any.
+func (l *Launcher) provideControllers(ctx context.Context, dir string) error {
+	if l.options.Controllers == "" {
+		return nil
+	}
+	version, err := assets.VersionOf(ctx, cmp.Or(l.box.Getenv("TEST_ASSET_KUBE_APISERVER"), filepath.Join(l.box.Getenv(assets.EnvDir), "kube-apiserver")))
+	if err != nil {
+		var set assets.Set
+		set, err = assets.Find(ctx, dir, l.options.Log)
+		version = set.Version
+	}
+	if err != nil {
+		return err
+	}
+	program, err := assets.FindManager(ctx, version, l.options.Log)
+	l.box.Set(cluster.ProgramVariable, program)
+	return err
 }
 
 // offerServers gives runs the servers that are there, if any, and installs none.
@@ -42,7 +65,7 @@ func (l *Launcher) offerServers(ctx context.Context, dir string) {
 
 // openPool lets later runs lease warm servers. It starts none.
 func (l *Launcher) openPool() (err error) {
-	if l.pool == nil && l.self != "" && !l.options.FreshServers {
+	if l.pool == nil && l.self != "" && (!l.options.FreshServers || l.options.Controllers != "") {
 		l.pool, err = warm.Open(warm.Options{Self: l.self, Family: l.family, CPUs: l.meter.Pinned()})
 	}
 	return err
@@ -50,10 +73,20 @@ func (l *Launcher) openPool() (err error) {
 
 // lend adds to a run's variables those that give it warm servers. Call settle when it has ended.
 func (l *Launcher) lend(a *Attempt, run *gotest.Run) (settle func()) {
-	if l.pool == nil || a.Fresh {
+	// A suite that flakekit has built starts the controllers itself, and for any other the stand-ins do.
+	byStandIns, fresh := l.options.Controllers != "" && !a.Suite.Probed, a.Fresh || l.options.FreshServers
+	if byStandIns {
+		run.Env = append(run.Env, warm.EnvControllers+"="+l.options.Controllers)
+	} else if l.options.Controllers != "" {
+		run.Env = append(run.Env, cluster.Variable+"="+l.options.Controllers)
+	}
+	if l.pool == nil || fresh && !byStandIns {
 		return func() {}
 	}
 	env, name := warm.Env(l.pool.Dir, l.box.Getenv)
+	if fresh {
+		env = append(env, warm.EnvFresh+"=1")
+	}
 	run.Env = append(run.Env, env...)
 	return func() { a.account = l.pool.Settle(name) }
 }
@@ -62,6 +95,9 @@ func (l *Launcher) lend(a *Attempt, run *gotest.Run) (settle func()) {
 func (a *Attempt) noteServers() {
 	a.Warm = a.account.Leases > 0
 	a.Result.CPU += a.account.CPU
+	if a.account.Trouble != "" {
+		a.Notes = append(a.Notes, "the servers of a run have given up: "+a.account.Trouble)
+	}
 	for _, reason := range a.account.Reasons {
 		if !slices.Contains(a.Suite.toldOf, reason) {
 			a.Suite.toldOf = append(a.Suite.toldOf, reason)

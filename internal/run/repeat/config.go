@@ -71,7 +71,7 @@ type Progress struct {
 // Launcher returns one for the campaign's runs, which must be closed. parts are as for instrument.Build.
 func Launcher(ctx context.Context, c Config, parts ...fs.FS) (*launch.Launcher, error) {
 	return launch.New(ctx, launch.Options{
-		Options: BuildOptions(c), Env: c.Env, UseCluster: c.UseCluster, FreshServers: c.FreshServers,
+		Options: BuildOptions(c), Env: c.Env, UseCluster: c.UseCluster, FreshServers: c.FreshServers, Controllers: c.Controllers,
 		Procs: c.Procs, CPUs: c.CPUs, Parallel: c.Parallel, Log: c.Log, Output: c.Output, Parts: parts,
 	})
 }
@@ -146,6 +146,7 @@ func (c Config) command() []string {
 	add(c.Load > 0, "--load", strconv.Itoa(c.Load))
 	add(c.UseCluster, "--use-cluster")
 	add(c.FreshServers, "--fresh-servers")
+	add(c.Controllers != "", "--controllers", c.Controllers)
 	for _, assignment := range c.Env {
 		add(true, "--env", assignment)
 	}

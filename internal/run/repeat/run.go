@@ -178,7 +178,8 @@ func (s *scheduler) preparePackages(ctx context.Context, h *journal.Header) (*go
 	h.Source = listing.Source
 	h.ModuleDir, h.ModuleDirs = gotest.ModuleDirs(listing.Packages)
 	for _, p := range listing.Packages {
-		suite, err := s.launcher.Build(ctx, p, s.instrumented() && (s.hunts || instrument.Taps(p)))
+		probed := s.instrumented() && (s.hunts || instrument.Taps(p)) || s.Controllers != "" && p.Envtest
+		suite, err := s.launcher.Build(ctx, p, probed)
 		if err != nil {
 			return nil, err
 		}

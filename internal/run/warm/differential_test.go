@@ -134,7 +134,7 @@ func textOf[T any](value T) string {
 }
 
 // contents returns a line for each resource in discovery, and for each object as a cache has it.
-func (r rig) contents(c cluster) (lines []string) {
+func (r rig) contents(c plane) (lines []string) {
 	_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(c.Config).ServerGroupsAndResources()
 	r.Expect(err).NotTo(HaveOccurred())
 	objects := dynamic.NewForConfigOrDie(c.Config)
@@ -160,7 +160,7 @@ func (r rig) contents(c cluster) (lines []string) {
 	return lines
 }
 
-func (r rig) answers(c cluster) (lines []string) {
+func (r rig) answers(c plane) (lines []string) {
 	for _, step := range questions {
 		object, err := take(r.t.Context(), c.Client, step)
 		lines = append(lines, fmt.Sprintln(textOf(object.Object), err))

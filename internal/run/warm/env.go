@@ -13,6 +13,10 @@ const (
 
 	// envRun names the Account that a stand-in is charged to.
 	envRun = "FLAKEKIT_RUN"
+	// EnvControllers lists those of Kubernetes' own that the stand-in for kube-apiserver is to start.
+	EnvControllers = "FLAKEKIT_STAND_IN_CONTROLLERS"
+	// EnvFresh, if it is set, has the stand-ins start the real programs, and lease nothing.
+	EnvFresh = "FLAKEKIT_FRESH_SERVERS"
 	// savedPrefix begins the name under which one of the overrides keeps the value that the user gave it.
 	savedPrefix = "FLAKEKIT_REAL_"
 )

@@ -49,6 +49,11 @@ func (f flags) get(name string) (value string) {
 	return value
 }
 
+// with returns them with another value for one.
+func (f flags) with(name, value string) flags {
+	return append(slices.DeleteFunc(slices.Clone(f), func(arg string) bool { return nameOf(arg) == name }), "--"+name+"="+value)
+}
+
 func nameOf(arg string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
 	return name

@@ -106,7 +106,7 @@ func (r rig) checkDormancy() {
 	}
 }
 
-func (r rig) checkCredentials(c cluster, earlier *rest.Config) {
+func (r rig) checkCredentials(c plane, earlier *rest.Config) {
 	list := func(config *rest.Config) error {
 		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("").List(r.t.Context(), metav1.ListOptions{})
 		return err
@@ -141,7 +141,7 @@ func (r rig) checkPrivacy() {
 }
 
 // checkTokens makes sure that a token is signed with the run's key, and in the run's name.
-func (r rig) checkTokens(c cluster) {
+func (r rig) checkTokens(c plane) {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "robot"}}
 	r.Expect(c.Create(r.t.Context(), account)).To(Succeed())
 	request := &authenticationv1.TokenRequest{}

@@ -58,8 +58,8 @@ func newRig(t *testing.T) rig {
 	return r
 }
 
-// cluster is a started environment.
-type cluster struct {
+// plane is a started environment.
+type plane struct {
 	*envtest.Environment
 	client.Client
 }
@@ -73,11 +73,11 @@ func environment(programs string, crds ...*apiextensionsv1.CustomResourceDefinit
 	return env
 }
 
-func (r rig) start(env *envtest.Environment) cluster {
+func (r rig) start(env *envtest.Environment) plane {
 	r.t.Cleanup(func() { _ = env.Stop() }) // Most tests have stopped it, and looked at the error.
 	config, err := env.Start()
 	r.Expect(err).NotTo(HaveOccurred())
-	return cluster{env, r.clientFor(config)}
+	return plane{env, r.clientFor(config)}
 }
 
 func (r rig) clientFor(config *rest.Config) client.Client {
@@ -90,7 +90,7 @@ func (r rig) clientFor(config *rest.Config) client.Client {
 }
 
 // finish stops a cluster, and returns what it has had of the pool.
-func (r rig) finish(c cluster) Account {
+func (r rig) finish(c plane) Account {
 	r.Expect(c.Stop()).To(Succeed())
 	return r.pool.Settle(testRun)
 }

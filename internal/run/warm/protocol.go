@@ -68,7 +68,7 @@ type Account struct {
 	CPU time.Duration
 	// Reasons say why it got new servers, if it did.
 	Reasons []string
-	// Trouble says why a stand-in found no program to stand in for.
+	// Trouble says why a stand-in has given up: it found no program to stand in for, or a controller has died.
 	Trouble string
 }
 
@@ -129,16 +129,18 @@ func askOnce(ctx context.Context, dir string, r request) (reply, error) {
 }
 
 // splice joins a connection to a socket, until either ends. read has what is to be read from the connection.
-func splice(conn net.Conn, read io.Reader, socket string) {
+func splice(conn net.Conn, read io.Reader, socket string) { spliceTo(conn, read, "unix", socket) }
+
+func spliceTo(conn net.Conn, read io.Reader, network, address string) {
 	defer conn.Close()
-	other, err := net.Dial("unix", socket)
+	other, err := net.Dial(network, address)
 	if err != nil {
 		return
 	}
 	defer other.Close()
 	go func() {
 		_, _ = io.Copy(other, read)
-		_ = other.(*net.UnixConn).CloseWrite()
+		_ = other.(interface{ CloseWrite() error }).CloseWrite()
 	}()
 	_, _ = io.Copy(conn, other)
 }

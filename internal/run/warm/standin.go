@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/run/assets"
 )
 
@@ -36,24 +37,34 @@ func standIn(name, dir string, args []string) error {
 	Unwrap()
 	genuine, err := findProgram(name)
 	if err != nil {
-		// envtest discards this process's output, and reports only a timeout.
-		_, _ = askOnce(context.Background(), dir, request{Ask: askToTell, Run: os.Getenv(envRun), Trouble: err.Error()})
-		return err
+		return tell(dir, err)
+	}
+	isQuestion := len(args) == 1 && (args[0] == "--help" || args[0] == "--version")
+	if controllers, _ := cluster.Parse(os.Getenv(EnvControllers)); name == apiServer && !isQuestion && len(controllers) > 0 {
+		return tell(dir, standInWithControllers(genuine, args, controllers))
 	}
 	r := request{Run: os.Getenv(envRun), Program: genuine, Args: args, Attached: !isDiscarded(os.Stdout) || !isDiscarded(os.Stderr)}
 	r.Env = slices.DeleteFunc(os.Environ(), func(assignment string) bool { return !bearsOnServers(assignment) })
 	r.Dir, _ = os.Getwd() // It only tells suites apart.
-	if len(args) == 1 && (args[0] == "--help" || args[0] == "--version") {
+	if isQuestion {
 		r.Ask = askText
 		answer, err := askOnce(context.Background(), dir, r)
 		if err == nil && answer.Text != "" {
 			_, err = os.Stdout.WriteString(answer.Text)
 			return err
 		}
-	} else if relay(dir, r) {
+	} else if os.Getenv(EnvFresh) == "" && relay(dir, r) {
 		return nil
 	}
 	return syscall.Exec(genuine.Path, append([]string{genuine.Path}, args...), os.Environ())
+}
+
+// tell puts an error, if there is one, into the run's Account. envtest discards this process's output.
+func tell(dir string, trouble error) error {
+	if trouble != nil {
+		_, _ = askOnce(context.Background(), dir, request{Ask: askToTell, Run: os.Getenv(envRun), Trouble: trouble.Error()})
+	}
+	return trouble
 }
 
 // findProgram returns the one that envtest would have started.

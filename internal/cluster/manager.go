@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+const kubeconfig = `{"apiVersion": "v1", "kind": "Config", "current-context": "relay",
+"clusters": [{"name": "relay", "cluster": {"server": %q}}], "contexts": [{"name": "relay", "context": {"cluster": "relay"}}]}`
+
+// manage runs kube-controller-manager until a context ends. If that ends first, so does the Cluster.
+func (c *Cluster) manage(ctx context.Context, from route, names []string) {
+	output := &tail{}
+	err := c.runManager(ctx, from, names, output)
+	if ctx.Err() == nil {
+		c.cancel(fmt.Errorf("kube-controller-manager, with the controllers %s, has ended: %w\nIts output ends:\n%s", strings.Join(names, ", "), err, output))
+	}
+}
+
+func (c *Cluster) runManager(ctx context.Context, from route, names []string, output io.Writer) error {
+	folder, err := os.MkdirTemp("", "flakekit-controllers")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	config := filepath.Join(folder, "kubeconfig")
+	if err := os.WriteFile(config, fmt.Appendf(nil, kubeconfig, c.relay.url(from)), 0o600); err != nil {
+		return err
+	}
+	cmd := Bound(ctx, folder, c.Program,
+		"--kubeconfig="+config, "--controllers="+strings.Join(names, ","), "--leader-elect=false", "--secure-port=0",
+		"--kube-api-content-type=application/json", "--kube-api-qps=1000", "--kube-api-burst=1000")
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, time.Second
+	return RunBound(cmd)
+}
+
+// tail keeps the end of a program's output.
+type tail struct {
+	mu  sync.Mutex
+	end []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	const size = 4096
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.end = append(t.end, p...)
+	t.end = t.end[max(0, len(t.end)-size):]
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.TrimSpace(string(t.end))
+}
