@@ -115,6 +115,8 @@ func (p *packed) fits(q Question) bool {
 func (h *History) threatens(risky, q Question) bool {
 	p := pair{risky.Test, q.Test}
 	switch {
+	case len(h.answers[risky.Test]) > 0 && h.answers[risky.Test][0].Frame:
+		return true // No test runs after a failed start-up.
 	case h.survived[p] || h.AlwaysFails(risky.Test):
 		return false
 	case h.Lean(risky.Test, q.Test):

@@ -32,6 +32,13 @@ func (h *hunter) control(ctx context.Context, launcher *launch.Launcher, package
 		}
 		err = again()
 	}
+	if err == nil {
+		var unwoven bool
+		unwoven, err = h.unweave(ctx, launcher)
+		if unwoven && err == nil {
+			err = again()
+		}
+	}
 	if h.apart != "" && err == nil {
 		h.listing.Notes = append(h.listing.Notes, h.apart)
 		err = again()

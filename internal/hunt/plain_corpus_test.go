@@ -31,10 +31,12 @@ func TestPlainCorpus(t *testing.T) {
 	c := newPlainCorpus(t)
 	built := c.lab(t)
 	config := Config{Config: c.Config, Faults: faults.Names(faults.Usual()), Budget: time.Hour, repeating: time.Second}
-	config.Packages = []string{"./shop", "./cluster"}
+	config.Packages = []string{"./shop", "./cluster", "./counted"}
 	r, err := built.hunt(config)
 	c.Expect(err).NotTo(HaveOccurred())
 	c.Expect(r.Gaps).To(HaveExactElements(ContainSubstring("example.com/plain/cluster was not hunted")))
+
+	c.Expect(r.Notes).To(ContainElement(ContainSubstring("example.com/plain/counted is left as it is")))
 
 	changes := map[string]string{}
 	for _, file := range []string{"shop/flaky_test.go", "shop/shop.go"} {
@@ -50,6 +52,8 @@ func TestPlainCorpus(t *testing.T) {
 	}
 	c.Expect(causes).To(Equal(c.marked("shop/flaky_test.go", "cause:")))
 	c.Expect(findings["TestSum"]).To(And(HaveField("Stall.Goroutine", "shop.(*Ledger).keep"), HaveField("Rivals", ConsistOf(HavePrefix("shop/shop.go:")))))
+
+	c.Expect(findings["TestClose"].Diagnosis.Patchable()).To(BeFalse())
 
 	alone := func(f result.Finding) *result.Report {
 		report := *r

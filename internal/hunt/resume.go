@@ -53,6 +53,8 @@ type state struct {
 	// Whole lists the packages whose chosen tests can't be run by themselves.
 	Whole       []string
 	Unstartable []unstartable
+	// Unwoven lists the packages that are built without points.
+	Unwoven []string
 
 	// Controls is the report as it was after the first controls, or nil if they haven't ended.
 	Controls *result.Report
@@ -236,6 +238,9 @@ func (h *hunter) reload(ctx context.Context, launcher *launch.Launcher) error {
 	}
 	r.Hunt.Baseline = h.config.Baseline
 	h.report, h.finished = r, r.Hunt.Trials
+	for _, path := range h.state.Unwoven {
+		launcher.Unweave(path)
+	}
 	for _, s := range h.searches {
 		s.suite, err = launcher.Build(ctx, s.pkg, true)
 		if err != nil {

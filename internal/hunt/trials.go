@@ -222,6 +222,9 @@ func (h *hunter) announce(s *search) {
 			continue
 		}
 		line := fmt.Sprintf("found     %s: %q fails under %s", place(c.Seen), c.Seen.Test, c.Intervention.Fault)
+		if c.Seen.Test == "" {
+			line = fmt.Sprintf("found     %s: the code around the tests fails under %s", place(c.Seen), c.Intervention.Fault)
+		}
 		if c.Write != "" {
 			line = fmt.Sprintf("found     %s: %q fails when this write is refused", s.code.SiteOf(c.Write), c.Seen.Test)
 		}

@@ -94,9 +94,12 @@ func (p *Probe) BeginWait(sort string, limit time.Duration) Wait {
 	return p.scheduler.beginWait(sort, limit, r)
 }
 
-// Aside reports whether the hooks are to do nothing. A time before the probe's start is that
-// of testing/synctest, whose channels no other goroutine may touch.
-func (p *Probe) Aside() bool { return time.Now().Before(p.started) }
+// Aside reports whether the hooks are to do nothing, as inside testing/synctest, whose channels no other goroutine may
+// touch. Its clock begins in the past and, from Go 1.25, has no monotonic reading.
+func (p *Probe) Aside() bool {
+	now := time.Now()
+	return now.Before(p.started) || now == now.Round(0) //nolint:staticcheck // Equal would ignore just what is asked.
+}
 
 func (p *Probe) userFrames(stack *call.Stack) []call.Frame {
 	return stack.UserFrames(p.Plan.ModuleDir, p.Plan.ModulePath)

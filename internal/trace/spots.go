@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/run/gotest"
 )
@@ -37,14 +36,16 @@ type Suspect struct {
 	Fault string `json:"fault"`
 	// Since is as in probe.Record.
 	Since time.Duration `json:"since,omitempty"`
+	// Path is the call path that has led there.
+	Path string `json:"path,omitempty"`
 }
 
 // Overtaker is a passage that came while a goroutine was stalled, or the start of a timer that ran out then.
 type Overtaker struct {
 	Passage
-	// Polls says that it came again and again. Limit is set for a timer.
-	Polls bool          `json:"polls,omitempty"`
-	Limit time.Duration `json:"limit,omitempty"`
+	// Repeats says that it came more than once. Limit is set for a timer.
+	Repeats bool          `json:"repeats,omitempty"`
+	Limit   time.Duration `json:"limit,omitempty"`
 }
 
 // addSpot also takes the records that follow a failure, since a survey writes its own late.
@@ -99,9 +100,9 @@ func (r *Run) shareActs(outcomes Outcomes) {
 				o.Acted = o.Acted || act.What == probe.Acted
 			case act.What == probe.Acted && len(o.Suspects) < mostSuspects:
 				o.Acted = true
-				o.Suspects = append(o.Suspects, Suspect{passageOf(act, until), act.Fault, act.Since})
+				o.Suspects = append(o.Suspects, Suspect{passageOf(act, until), act.Fault, act.Since, act.Path()})
 			case act.What == probe.Passed:
-				o.addOvertaker(Overtaker{Passage: passageOf(act, until), Polls: act.Looped, Limit: act.Limit})
+				o.addOvertaker(Overtaker{Passage: passageOf(act, until), Limit: act.Limit})
 			}
 		}
 	}
@@ -128,8 +129,8 @@ func (o *Outcome) addOvertaker(earlier Overtaker) {
 		return other.Test == earlier.Test && other.Spot == earlier.Spot && other.Limit == earlier.Limit
 	})
 	if i >= 0 {
+		earlier.Repeats = o.Overtakers[i].Repeats || o.Overtakers[i].N != earlier.N
 		o.Overtakers = slices.Delete(o.Overtakers, i, i+1)
-		earlier.Polls = earlier.Polls || earlier.Family == call.ByTest
 	}
 	o.Overtakers = append(o.Overtakers, earlier)
 }

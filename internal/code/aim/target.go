@@ -179,7 +179,7 @@ func (t *Target) Scopes(p *gotest.Package) (scopes []Scope) {
 // lines of the calls that led to it.
 func (t *Target) Fails(f gotest.Failure, frames []string) bool {
 	switch {
-	case t.Line == "" || f.Location == t.Line:
+	case t.Line == "" || f.Location == t.Line, t.Outside && f.Location == "": // An exit names no line.
 		return true
 	case !t.loose:
 		return false

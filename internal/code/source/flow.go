@@ -1,7 +1,9 @@
 package source
 
 import (
+	"fmt"
 	"go/ast"
+	"go/token"
 	"go/types"
 	"regexp"
 	"slices"
@@ -73,12 +75,10 @@ func (c *Code) sources(location string) []ast.Node {
 }
 
 func mentions(node ast.Node, name string) bool {
-	for inner := range ast.Preorder(node) {
-		if ident, ok := inner.(*ast.Ident); ok && ident.Name == name && name != "_" {
-			return true
-		}
-	}
-	return false
+	return name != "_" && has(node, func(inner ast.Node) bool {
+		ident, ok := inner.(*ast.Ident)
+		return ok && ident.Name == name
+	})
 }
 
 // Feeds reports whether the statement on one line sets a variable that the check on another goes by.
@@ -87,19 +87,98 @@ func (c *Code) Feeds(feeder, check string) bool {
 	return statement != nil && slices.Contains(c.sources(check), ast.Node(statement))
 }
 
-var measuring = regexp.MustCompile(`^(Since|Until|Sub|WithinDuration|WithinRange|BeTemporally)$`)
+var measuring = regexp.MustCompile(`(\.Since|time\.Until|\.Sub|WithinDuration|WithinRange|BeTemporally|\.Now\(\)\.(After|Before|Unix\w*))$`)
 
 // MeasuresTime reports whether the check on a line goes by how long something has taken.
 func (c *Code) MeasuresTime(location string) bool {
 	for _, source := range c.sources(location) {
 		for node := range ast.Preorder(source) {
 			call, _ := node.(*ast.CallExpr)
-			if call != nil && measuring.MatchString(calleeName(call)) && types.ExprString(call.Fun) != "wait.Until" {
+			if call != nil && measuring.MatchString(types.ExprString(call.Fun)) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// IsInPoll reports whether a line is in a loop that pauses, and that ends once something holds.
+func (c *Code) IsInPoll(location string) bool {
+	for _, loop := range slices.Backward(c.around(location)) {
+		var head ast.Expr
+		switch loop := loop.(type) {
+		case *ast.ForStmt:
+			head = loop.Cond
+		case *ast.RangeStmt:
+		default:
+			continue
+		}
+		pauses, ends := false, head != nil && has(head, isCall)
+		for node := range ast.Preorder(loop) {
+			switch node := node.(type) {
+			case *ast.CallExpr:
+				pauses = pauses || slices.Contains([]string{"Sleep", "After", "Tick"}, calleeName(node))
+			case *ast.ReturnStmt:
+				ends = true
+			case *ast.BranchStmt:
+				ends = ends || node.Tok == token.BREAK
+			}
+		}
+		return pauses && ends
+	}
+	return false
+}
+
+func has(root ast.Node, such func(ast.Node) bool) bool {
+	for node := range ast.Preorder(root) {
+		if such(node) {
+			return true
+		}
+	}
+	return false
+}
+
+func isCall(node ast.Node) bool {
+	call, is := node.(*ast.CallExpr)
+	return is && calleeName(call) != "len"
+}
+
+// Awaits reports whether the statement on a line waits for a signal: it takes from a channel, or calls a Wait.
+func (c *Code) Awaits(location string) bool {
+	statement := c.statement(location)
+	return statement != nil && has(statement, func(node ast.Node) bool {
+		receive, _ := node.(*ast.UnaryExpr)
+		call, _ := node.(*ast.CallExpr)
+		return receive != nil && receive.Op == token.ARROW || call != nil && calleeName(call) == "Wait"
+	})
+}
+
+// SignalAbove returns the last line at which the function around a line has sent on a channel, closed one or called a Done,
+// on its way there. It returns "" if there is none.
+func (c *Code) SignalAbove(location string) (signal string) {
+	file, line := gotest.SplitLocation(location)
+	for _, node := range c.around(location) {
+		var statements []ast.Stmt
+		switch node := node.(type) {
+		case *ast.FuncLit:
+			signal = ""
+		case *ast.BlockStmt:
+			statements = node.List
+		case *ast.CommClause:
+			statements = node.Body
+		}
+		for _, s := range statements {
+			_, signals := s.(*ast.SendStmt)
+			if alone, ok := s.(*ast.ExprStmt); ok {
+				call, _ := alone.X.(*ast.CallExpr)
+				signals = call != nil && (calleeName(call) == "close" || calleeName(call) == "Done")
+			}
+			if signals && c.line(s.End()) <= line {
+				signal = fmt.Sprint(file, ":", c.line(s.Pos()))
+			}
+		}
+	}
+	return signal
 }
 
 var helpsTests = regexp.MustCompile(`(^|/)(tests?|testing|testutils?|fakes?|mocks?)/`)

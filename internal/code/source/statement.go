@@ -22,7 +22,7 @@ type Statement struct {
 	Waits, Checks bool
 	// Writes says that it calls a method such as Update.
 	Writes bool
-	// Acts says that it calls any method that is named for a change, and Blocks that it is a select.
+	// Acts says that it calls any method that is named for a change, and Blocks that it is a select with no default.
 	Acts, Blocks bool
 }
 
@@ -93,7 +93,9 @@ func (c *Code) StatementAt(location string) (s Statement) {
 		return true
 	})
 	s.Checks = s.Checks && !s.Waits
-	_, s.Blocks = statement.(*ast.SelectStmt)
+	if choice, ok := statement.(*ast.SelectStmt); ok {
+		s.Blocks = !slices.ContainsFunc(choice.Body.List, func(clause ast.Stmt) bool { return clause.(*ast.CommClause).Comm == nil })
+	}
 	return s
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/flakekit/flakekit/internal/call"
+	"github.com/flakekit/flakekit/internal/code/source"
 	"github.com/flakekit/flakekit/internal/explain"
 	"github.com/flakekit/flakekit/internal/faults/spots"
 	"github.com/flakekit/flakekit/internal/result"
@@ -17,11 +18,34 @@ import (
 // This file names the cause, which follows from what the two sides of the race are.
 
 // stalled returns the passage at which the goroutine has stalled.
-func (q *inquiry) stalled() trace.Passage {
+func (q *inquiry) stalled() trace.Passage { return q.culprit().Passage }
+
+func (q *inquiry) culprit() trace.Suspect {
 	if culprits := spots.Culprits(q.c); len(culprits) > 0 {
-		return culprits[0].Passage
+		return culprits[0]
 	}
-	return trace.Passage{Test: q.test, Spot: q.settings.Only[0]}
+	return trace.Suspect{Passage: trace.Passage{Test: q.test, Spot: q.settings.Only[0]}}
+}
+
+// testDid reports whether any of the statements that the test was in during the stall is of some sort.
+func (q *inquiry) testDid(such func(location string) bool) bool {
+	return slices.ContainsFunc(q.c.Proof[0].Overtakers, func(o trace.Overtaker) bool { return o.Family == call.ByTest && such(o.At) })
+}
+
+// earlySignal returns the line at which the operator's own code has signalled before its work was done, if the test has
+// waited for a signal. Otherwise it returns "".
+func (q *inquiry) earlySignal() string {
+	for _, frame := range source.Frames(q.culprit().Path) {
+		if signal := q.Code.SignalAbove(frame.At); signal != "" && !q.Code.IsForTests(signal) && q.testDid(q.Code.Awaits) {
+			return signal
+		}
+	}
+	return ""
+}
+
+// isOperators reports whether a passage is in the user's code, and not in that of the tests.
+func (q *inquiry) isOperators(p trace.Passage) bool {
+	return p.Line != "" && !q.Code.IsForTests(p.Line)
 }
 
 // lineOf gives a library's line with the user's that has led there.
@@ -64,12 +88,15 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 	case other.Family != call.ByTest:
 		r.Cause, r.At = result.CauseEventOrder, check
 		r.Why = first + ", but " + second
-		r.Advice = fmt.Sprintf("have the second goroutine wait for the first, or the check at %s accept either order", check)
+		r.Advice = "have the second goroutine wait for the first, or guard both steps with one lock"
+		if q.isOperators(stalled) && q.isOperators(other.Passage) {
+			r.Blame, r.At = result.BlameOperator, stalled.Line
+		}
 	case stalled.Test != q.c.Seen.Test && stalled.Test != "" && !strings.HasPrefix(q.c.Seen.Test, stalled.Test+"/"):
 		r.Cause, r.At = result.CauseLeftover, cmp.Or(q.Declared(stalled.Test), check)
 		r.Why = fmt.Sprintf("%s, but %q ended without waiting for it, and this test went on at %s", first, stalled.Test, other.At)
 		r.Advice = fmt.Sprintf("have %q wait until that goroutine has returned", stalled.Test)
-	case other.Polls || isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
+	case q.Code.IsInPoll(other.At), other.Repeats && q.testDid(q.Code.IsInPoll), isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
 		r.Cause = result.CauseTightTimeout
 		r.Why = fmt.Sprintf("%s, but the wait at %s gave up first", first, other.At)
 		r.Advice = fmt.Sprintf("give the wait at %s several seconds", other.At)
@@ -81,6 +108,12 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 		r.Cause = result.CauseEarlyAction
 		r.Why = first + ", but " + second
 		r.Advice = fmt.Sprintf("before %s, wait for a sign that the goroutine has got past %s", other.At, cmp.Or(stalled.Line, stalled.At))
+	}
+	// A wait in the test would hide that.
+	if signal := q.earlySignal(); signal != "" && (r.Cause == result.CauseEarlyAssertion || r.Cause == result.CauseEarlyAction) {
+		r.Blame, r.At = result.BlameOperator, signal
+		r.Why += ", though the test had waited for a signal"
+		r.Advice = fmt.Sprintf("give the signal at %s only once the work is done. If it promises no such thing, %s", signal, r.Advice)
 	}
 	return r
 }

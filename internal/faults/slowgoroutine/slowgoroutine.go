@@ -74,10 +74,11 @@ func (Fault) Screens(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
 // mostSingles bounds the spots that are tried one by one.
 const mostSingles = 300
 
-// Further has one for each spot, those in the user's code first. They take a whole stall where a screen only yields.
-func (f Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
+// Further has one for each spot, those in the user's code first. They take a whole stall where a screen only
+// yields, and also fail a test that races with nothing but the time.
+func (Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
 	// Among so many runs, a test that fails by itself would fail at innocent spots.
-	if f.Screens(s, test) == nil || test.FailsByItself {
+	if test.FailsByItself {
 		return nil
 	}
 	isLibrary := func(spot probe.Spot) bool { return s.Code.SourceLine(spot.At) == "" }

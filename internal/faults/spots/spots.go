@@ -131,6 +131,7 @@ func (s Search) ask(r *fault.Review, test string, acts []probe.Act, optional boo
 	h := s.History
 	for _, act := range acts {
 		q := experiment.Question{Fault: s.About().Name, Test: test, Orders: map[string]probe.Order{test: {Act: act}}, Optional: optional}
+		q.Risky = slices.ContainsFunc(h.Firsts(test), func(a experiment.Answer) bool { return a.Frame })
 		switch {
 		case len(h.Answers(q)) > 0, s.repeatsALead(q), optional && !s.HasTimeToSpare:
 		case h.Stuck(q) != "":

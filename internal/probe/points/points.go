@@ -3,6 +3,7 @@ package points
 
 import (
 	"context"
+	"reflect"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -84,6 +85,8 @@ var (
 	onStep func(unsafe.Pointer)
 	//go:linkname onWalk flakekit.onWalk
 	onWalk func(p unsafe.Pointer, walked any, listed bool) (any, walker)
+	//go:linkname isMap flakekit.isMap
+	isMap func(pointer any) bool
 	//go:linkname onRead flakekit.onRead
 	onRead func(p unsafe.Pointer, began time.Time, read any) any
 	//go:linkname onTimeout flakekit.onTimeout
@@ -139,6 +142,7 @@ func Start(p *probe.Probe, parts ...Part) {
 		onStep = f.step
 	}
 	if wanted(func(part Part) bool { return part.Walk != nil }) {
+		isMap = func(pointer any) bool { return reflect.TypeOf(pointer).Elem().Kind() == reflect.Map }
 		onWalk = f.walk
 	}
 	if wanted(func(part Part) bool { return part.Read != nil }) {

@@ -17,9 +17,9 @@ type walker = func() (key, value any, present bool)
 // that, or nil.
 func (f *feeder) walk(at unsafe.Pointer, walked any, listed bool) (any, walker) {
 	p, v := (*point)(at), reflect.ValueOf(walked)
-	isMap, isSlice, isSequence := v.Kind() == reflect.Map && !listed, v.Kind() == reflect.Slice && listed, v.Kind() == reflect.Func && listed
+	ranged, isSlice, isSequence := v.Kind() == reflect.Map && !listed, v.Kind() == reflect.Slice && listed, v.Kind() == reflect.Func && listed
 	// A walk under a fault must have its order every time.
-	if !isSequence && !(isMap || isSlice) || !isSequence && v.Len() < 2 || len(f.parts) == 0 && f.isHot(p) {
+	if !isSequence && !(ranged || isSlice) || !isSequence && v.Len() < 2 || len(f.parts) == 0 && f.isHot(p) {
 		return nil, nil
 	}
 	g, parts := f.pass(p, probe.AtWalk, func(part Part) bool { return part.Walk != nil })
@@ -30,7 +30,7 @@ func (f *feeder) walk(at unsafe.Pointer, walked any, listed bool) (any, walker) 
 	switch {
 	case rearrange == nil:
 		return nil, nil
-	case isMap:
+	case ranged:
 		return walkMap(v, rearrange)
 	case isSlice:
 		return orderSlice(v, rearrange), nil

@@ -51,6 +51,8 @@ type Package struct {
 	Module     *Module
 	Ginkgo     int  // its major version, or 0
 	Envtest    bool // whether the tests can start a control plane
+	// Unwoven keeps flakekit's points out of the module's own code in its test binary.
+	Unwoven bool
 
 	// TestFiles names the files that the build constraints leave in its tests.
 	TestFiles []string

@@ -48,6 +48,13 @@ func (p *Package) Edited(edits map[string]string) *Package {
 	return &edited
 }
 
+// WithoutPoints returns the package as one that is Unwoven.
+func (p *Package) WithoutPoints() *Package {
+	unwoven := *p
+	unwoven.Unwoven = true
+	return &unwoven
+}
+
 // ReadFile returns a file by its name in the module. It reads none outside.
 func (m *Module) ReadFile(name string) ([]byte, error) {
 	if text, edited := m.Edits[name]; edited {

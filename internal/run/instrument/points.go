@@ -4,7 +4,6 @@ import (
 	"go/version"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -31,9 +30,6 @@ type woven struct {
 	own   bool
 }
 
-// countsAllocations matches a test that points would fail, since they move values to the heap.
-var countsAllocations = regexp.MustCompile(`\bAllocsPerRun\(`)
-
 // weaveAll returns the packages of p's test binary that get points, and says which are left out.
 func weaveAll(p *gotest.Package) (all []woven, left []Misfit, err error) {
 	texts, err := p.Overlay()
@@ -45,9 +41,8 @@ func weaveAll(p *gotest.Package) (all []woven, left []Misfit, err error) {
 	for _, part := range parts {
 		names[part.ImportPath] = part.Name
 	}
-	counts := p.Mentions(countsAllocations)
-	if counts {
-		left = append(left, unwoven(p.ImportPath, "its tests count allocations"))
+	if p.Unwoven {
+		left = append(left, unwoven("the code of "+p.ImportPath, "a test of it fails with flakekit's points and passes without"))
 	}
 	all = make([]woven, len(parts))
 	var weaving errgroup.Group
@@ -55,10 +50,13 @@ func weaveAll(p *gotest.Package) (all []woven, left []Misfit, err error) {
 	for i, part := range parts {
 		dir, inModule := p.Module.Rel(filepath.ToSlash(part.Dir) + "/")
 		own := inModule && part.Origin == gotest.Main
-		if !own && !slices.Contains(libraries, part.ImportPath) || counts && part.Dir == p.Dir {
+		if !own && !slices.Contains(libraries, part.ImportPath) || own && p.Unwoven {
 			continue
 		}
 		generic := version.Compare("go"+part.GoVersion, "go1.18") >= 0
+		if !generic && part.ImportPath == p.ImportPath {
+			left = append(left, Misfit{Note: "map-order and clock can't be tried in " + p.Module.Path + ", since its go.mod names a Go before 1.18"})
+		}
 		source := weave.Package{Name: part.Name, Dir: part.ImportPath, NameOf: func(path string) string { return names[path] }, Walks: generic, Clocks: generic && own}
 		if own {
 			source.Dir = dir
@@ -107,6 +105,6 @@ func helpersFile(part gotest.Part) string {
 	return "zz_flakekit_points.go"
 }
 
-func unwoven(importPath, why string) Misfit {
-	return Misfit{Note: importPath + " is left as it is, since " + why + ": no goroutine is stalled in it, and no map or clock of its own is changed"}
+func unwoven(what, why string) Misfit {
+	return Misfit{Note: what + " is left as it is, since " + why + ": no goroutine is stalled in it, and no map or clock of its own is changed"}
 }

@@ -46,6 +46,7 @@ type Launcher struct {
 	servers   bool           // some suite starts a control plane
 	provided  bool           // and flakekit has chosen its programs
 	suites    map[suiteKey]*Suite
+	unwoven   map[string]bool
 	// self is the program that can stand in for the servers, or "". pool is nil until a suite may lease.
 	self string
 	pool *warm.Pool
@@ -57,9 +58,9 @@ type Launcher struct {
 }
 
 type suiteKey struct {
-	importPath string
-	probed     bool
-	edits      string // those of its module, printed
+	importPath      string
+	probed, unwoven bool
+	edits           string // those of its module, printed
 }
 
 // Suite is a package's test binary, or a command, and what its runs have shown of it.
@@ -107,7 +108,7 @@ func New(ctx context.Context, o Options) (*Launcher, error) {
 	if err := box.HideKubeconfig(toolchain); err != nil {
 		return nil, errors.Join(fmt.Errorf("hiding ~/.kube/config from the tests: %w", err), box.Close())
 	}
-	return &Launcher{options: o, toolchain: toolchain, box: box, family: proc.FamilyOf(ctx), meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}, self: warm.ProgramOf(ctx)}, nil
+	return &Launcher{options: o, toolchain: toolchain, box: box, family: proc.FamilyOf(ctx), meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}, unwoven: map[string]bool{}, self: warm.ProgramOf(ctx)}, nil
 }
 
 // Close ends the warm servers, and removes the binaries and whatever the runs left.
@@ -135,7 +136,10 @@ func (l *Launcher) Busy() float64 { return l.busySum / float64(max(l.ticks, 1)) 
 
 // Build compiles a package's tests, once, and finds the servers that they need.
 func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*Suite, error) {
-	key := suiteKey{p.ImportPath, probed, fmt.Sprint(p.Module.Edits)}
+	if l.unwoven[p.ImportPath] {
+		p = p.WithoutPoints()
+	}
+	key := suiteKey{p.ImportPath, probed, p.Unwoven, fmt.Sprint(p.Module.Edits)}
 	if s := l.suites[key]; s != nil {
 		return s, nil
 	}
@@ -164,6 +168,9 @@ func (l *Launcher) Build(ctx context.Context, p *gotest.Package, probed bool) (*
 	l.suites[key] = s
 	return s, nil
 }
+
+// Unweave has a package built without points in its own code from now on.
+func (l *Launcher) Unweave(importPath string) { l.unwoven[importPath] = true }
 
 // tellOfLongBuild writes to the log now and then, until stop is called.
 func (l *Launcher) tellOfLongBuild(p *gotest.Package) (stop func()) {

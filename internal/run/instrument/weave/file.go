@@ -78,7 +78,7 @@ func (f *file) visit(tree *ast.File) {
 			f.walk(node, around)
 		case *ast.CallExpr:
 			f.listing(node)
-			f.reading(node)
+			f.reading(node, around[len(around)-1])
 			f.timeout(node)
 		case *ast.SelectorExpr:
 			f.clock(node, around[len(around)-1])

@@ -16,34 +16,64 @@ func (f *file) walk(s *ast.RangeStmt, around []ast.Node) {
 	if !f.Walks || s.Tok != token.DEFINE || !f.mayBeMap(s.X) {
 		return
 	}
+	// Go doesn't read an array of which a loop takes only the indices, and nor may a point.
+	byAddress := value == blank && f.isUnknown(s.X) && !hasCall(s.X)
+	if byAddress && !f.isVariable(s.X) {
+		return
+	}
 	point := f.point(s.Pos(), false)
 	// The variable is declared where no label or goto can be in the way.
 	walker := fmt.Sprint("flakekitWalker", len(f.points))
 	f.insert(bodyAround(around).Lbrace+1, followsStatement, "var "+walker+" flakekitWalker; ")
-	f.wrap(s.X, fmt.Sprintf("flakekitWalk(%s, &%s", point, walker))
+	if byAddress {
+		f.wrap(s.X, fmt.Sprintf("*flakekitWalkAt(%s, &%s", point, walker))
+		f.insert(s.X.Pos(), opensCall, "&")
+	} else {
+		f.wrap(s.X, fmt.Sprintf("flakekitWalk(%s, &%s", point, walker))
+	}
 	f.insert(s.Body.Lbrace+1, followsStatement, fmt.Sprintf("if %s != nil && !flakekitNext(%[1]s, %s, %s) { continue }; ", walker, key, value))
 }
+
+const blank = "flakekitBlank"
 
 func addressOf(variable ast.Expr) string {
 	if name, ok := variable.(*ast.Ident); ok && name.Name != "_" {
 		return "&" + name.Name
 	}
-	return "flakekitBlank"
+	return blank
 }
 
-// mayBeMap is true for a type from another package too.
 func (f *file) mayBeMap(e ast.Expr) bool {
-	known := f.info.Types[e].Type
-	if known == nil {
+	if f.isUnknown(e) {
 		return true
 	}
-	switch t := known.Underlying().(type) {
-	case *types.Map, *types.Interface: // The second is a type parameter's constraint.
-		return true
-	case *types.Basic:
-		return t.Kind() == types.Invalid
+	_, isMap := f.info.Types[e].Type.Underlying().(*types.Map)
+	return isMap
+}
+
+// isUnknown is true for a type from another package, and for a type parameter.
+func (f *file) isUnknown(e ast.Expr) bool {
+	known := f.info.Types[e].Type
+	return known == nil || known.Underlying() == types.Typ[types.Invalid] || types.IsInterface(known.Underlying())
+}
+
+func hasCall(e ast.Expr) bool {
+	for node := range ast.Preorder(e) {
+		if _, is := node.(*ast.CallExpr); is {
+			return true
+		}
 	}
 	return false
+}
+
+// isVariable reports whether an expression is a variable of the package's, or a field of one.
+func (f *file) isVariable(e ast.Expr) bool {
+	if field, ok := e.(*ast.SelectorExpr); ok {
+		return f.isVariable(field.X)
+	}
+	name, _ := e.(*ast.Ident)
+	_, is := f.info.Uses[name].(*types.Var)
+	return is
 }
 
 func bodyAround(around []ast.Node) *ast.BlockStmt {
@@ -70,7 +100,11 @@ func (f *file) listing(call *ast.CallExpr) {
 func tellsTime(name string) bool { return name == "Now" || name == "NowMicro" }
 
 // reading takes the call of any Now. Whether that is the real clock's shows when it is made.
-func (f *file) reading(call *ast.CallExpr) {
+func (f *file) reading(call *ast.CallExpr, parent ast.Node) {
+	switch parent.(type) {
+	case *ast.DeferStmt, *ast.GoStmt:
+		return // As an argument, it would be made at once.
+	}
 	_, name := f.selected(call.Fun)
 	_, several := f.info.Types[call].Type.(*types.Tuple)
 	if f.Clocks && tellsTime(name) && len(call.Args) == 0 && !several {

@@ -20,6 +20,7 @@ const awkward = `package shop
 import (
 	"context"
 	"maps"
+	"net/http"
 	"strings"
 	"sync"
 	clock "time"
@@ -46,7 +47,7 @@ end:
 	return len(strings.Fields("a b"))
 }
 
-func work(ctx context.Context, mu *sync.Mutex, jobs chan int, s stock[string]) int {
+func work(ctx context.Context, mu *sync.Mutex, jobs chan int, s stock[string], request *http.Request) int {
 	mu.Lock() // s
 	defer mu.Unlock() // s
 	go func() { // s s
@@ -54,6 +55,10 @@ func work(ctx context.Context, mu *sync.Mutex, jobs chan int, s stock[string]) i
 	}()
 	_, cancel := context.WithTimeout(ctx, 5) // s t
 	cancel() // s
+	defer clock.Now() // s
+	for name := range request.Header { // w
+		_ = name
+	}
 	for key := range maps.Keys(s) { // w w
 		delete(s, key)
 	}
@@ -81,13 +86,13 @@ func weaveOne(name, text string) (woven, helpers string) {
 
 func TestPointsMoveNoLineAndCompile(t *testing.T) {
 	g := NewWithT(t)
-	letters := map[string]string{"Step": "s", "Walk": "w", "Listed": "w", "Read": "r", "Clock": "r", "Timeout": "t"}
+	letters := map[string]string{"Step": "s", "Walk": "w", "WalkAt": "w", "Listed": "w", "Read": "r", "Clock": "r", "Timeout": "t"}
 	for _, ending := range []string{"\n", "\r\n"} {
 		woven, helpers := weaveOne("shop.go", strings.ReplaceAll(awkward, "\n", ending))
 		lines := strings.Split(woven, ending)
 		for i, original := range strings.Split(awkward, "\n") {
 			var got []string
-			for _, call := range regexp.MustCompile(`flakekit(Step|Walk|Listed|Read|Clock|Timeout)\(`).FindAllStringSubmatch(lines[i], -1) {
+			for _, call := range regexp.MustCompile(`flakekit(Step|Walk|WalkAt|Listed|Read|Clock|Timeout)\(`).FindAllStringSubmatch(lines[i], -1) {
 				got = append(got, letters[call[1]])
 			}
 			_, want, _ := strings.Cut(original, " // ")

@@ -46,6 +46,7 @@ func TestSoundSum(t *testing.T) {
 
 func TestSoundInABubble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(100 * 365 * 24 * time.Hour)
 		l := Open(t.Context())
 		synctest.Wait()
 		l.Sell(3)

@@ -71,3 +71,14 @@ func TestReceipt(t *testing.T) {
 		t.Error("another time") // cause: clock-edge
 	}
 }
+
+func TestClose(t *testing.T) {
+	var closed atomic.Bool
+	<-Close(&closed)
+	time.Sleep(hope)
+	for _, want := range []bool{true, true} {
+		if closed.Load() != want {
+			t.Fatal("still open") // cause: early-assertion
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -83,3 +84,13 @@ func Featured(stock map[int]bool) int {
 func Menu(stock map[string]int) string { return strings.Join(slices.Sorted(maps.Keys(stock)), " ") }
 
 func Receipt(now func() time.Time) string { return now().Format(time.TimeOnly) }
+
+// Close says that the books are closed, and then closes them.
+func Close(closed *atomic.Bool) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		close(done) // change: TestClose
+		closed.Store(true)
+	}()
+	return done
+}
