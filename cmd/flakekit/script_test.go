@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +19,9 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/shirou/gopsutil/v4/process"
 
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/journal"
+	"github.com/flakekit/flakekit/internal/run/assets"
 	"github.com/flakekit/flakekit/internal/run/warm"
 	"github.com/flakekit/flakekit/testkit/testenv"
 )
@@ -59,7 +62,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"status": status, "counts": counts, "await": await, "gone": gone, "signal": signal, "server": server,
+			"status": status, "counts": counts, "await": await, "gone": gone, "signal": signal, "server": server, "manager": manager,
 		},
 	})
 }
@@ -85,6 +88,15 @@ func server(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Defer(func() { _ = env.Stop() })
 	ts.Check(os.WriteFile(ts.MkAbs("kubeconfig"), env.Environment.KubeConfig, 0o600))
 	ts.Setenv("SERVER", ts.MkAbs("kubeconfig"))
+}
+
+// manager names kube-controller-manager for the rest of the script, which may then have a cache of its own.
+func manager(ts *testscript.TestScript, _ bool, _ []string) {
+	servers, err := assets.Find(context.Background(), ".", io.Discard)
+	ts.Check(err)
+	program, err := assets.FindManager(context.Background(), servers.Version, io.Discard)
+	ts.Check(err)
+	ts.Setenv(cluster.ProgramVariable, program)
 }
 
 // counts DIR prints what is the same each time in a report.

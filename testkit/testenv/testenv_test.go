@@ -36,7 +36,7 @@ const patience = 2 * time.Minute
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	if os.Getenv("START_AND_WAIT") != "" {
-		_, err := testenv.Start(context.Background(), testenv.Options{})
+		_, err := testenv.Start(context.Background(), testenv.Options{Controllers: []testenv.Controller{testenv.Namespaces}})
 		fmt.Println(err)
 		time.Sleep(patience)
 		return
@@ -66,11 +66,33 @@ func TestNoServerOutlivesAKilledTestBinary(t *testing.T) {
 	out, err := cmd.StdoutPipe()
 	g.Expect(errors.Join(err, cmd.Start())).To(Succeed())
 	g.Expect(bufio.NewReader(out).ReadString('\n')).To(Equal("<nil>\n"))
-	g.Expect(mentioning(tmp)).To(ContainElements(ContainSubstring("--cert-dir="), ContainSubstring("--data-dir=")))
+	g.Expect(mentioning(tmp)).To(ContainElements(ContainSubstring("--cert-dir="), ContainSubstring("--data-dir="), ContainSubstring("--controllers=")))
 
 	g.Expect(cmd.Process.Kill()).To(Succeed())
 	_ = cmd.Wait()
 	g.Eventually(mentioning, patience).WithArguments(tmp).Should(BeEmpty())
+}
+
+func TestAControllerThatDiesFailsTheTests(t *testing.T) {
+	g, tmp := NewWithT(t), t.TempDir()
+	var complaint strings.Builder
+	cmd := exec.Command(os.Args[0])
+	cmd.Env, cmd.Stderr = append(os.Environ(), "START_AND_WAIT=1", "TMPDIR="+tmp), &complaint
+	out, err := cmd.StdoutPipe()
+	g.Expect(errors.Join(err, cmd.Start())).To(Succeed())
+	g.Expect(bufio.NewReader(out).ReadString('\n')).To(Equal("<nil>\n"))
+	children, err := (&process.Process{Pid: int32(cmd.Process.Pid)}).Children()
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, child := range children {
+		if line, _ := child.Cmdline(); strings.Contains(line, "--controllers=") {
+			g.Expect(child.Kill()).To(Succeed())
+		}
+	}
+	g.Expect(cmd.Wait()).NotTo(Succeed())
+	g.Expect(complaint.String()).To(MatchRegexp(`(?s)panic: kube-controller-manager.* has ended: signal: killed.*Its output ends:.*\.go:\d+\]`))
+	if runtime.GOOS == "linux" {
+		g.Eventually(mentioning, patience).WithArguments(tmp).Should(BeEmpty())
+	}
 }
 
 func TestStartSaysWhatWentWrong(t *testing.T) {

@@ -97,12 +97,11 @@ func TestWhatIsNotHere(t *testing.T) {
 	for text, want := range map[string]string{
 		"ok  \texample.com/shop/plain\t0.1s":                        "holds no test failure",
 		sample(t, "broken.log"):                                     "build error",
-		"FAIL\texample.com/shop/plain\t1s":                          "shop/plain failed in its TestMain",
+		"FAIL\tother.example/cart\t1s":                              "cart failed in its TestMain",
 		"--- FAIL: TestGone (0s)\n    plain_test.go:27: no":         "isn't here",
 		"--- FAIL: TestCart (0s)\nFAIL\tother.example/cart\t1s":     "isn't here",
 		"[FAIL] Nothing [It] like it\n/ci/other/other_test.go:25":   "isn't here",
 		"[FAIL] An order [It] panics":                               "name the package",
-		"[FAIL] [BeforeSuite] \n/ci/shop/second/second_test.go:13":  "outside any test",
 		"--- FAIL: TestShop (1s)\nFAIL\texample.com/shop/first\t1s": "not which of its specs",
 	} {
 		_, err := c.inText(text)
@@ -110,15 +109,24 @@ func TestWhatIsNotHere(t *testing.T) {
 	}
 }
 
-func TestOneFailureLeavesTheOthers(t *testing.T) {
+func TestFailuresOutsideTheTests(t *testing.T) {
 	c := shop(t)
 	const leak = `<testsuite name="example.com/shop/plain"><testcase name="TestMain"><failure>found unexpected goroutines</failure></testcase>`
 	for text, want := range map[string]string{
+		"FAIL\texample.com/shop/plain\t1s":                         "the code around the tests of ./plain",
+		leak + "</testsuite>":                                      "the code around the tests of ./plain",
+		"[FAIL] [BeforeSuite] \n/ci/shop/second/second_test.go:13": "second/second_test.go:13",
+	} {
+		NewWithT(t).Expect(c.inText(text)).To(HaveExactElements(And(HaveField("Outside", true), HaveField("String()", want))), text)
+	}
+}
+
+func TestOneFailureLeavesTheOthers(t *testing.T) {
+	c := shop(t)
+	for text, want := range map[string]string{
 		sample(t, "broken.log") + sample(t, "go.log"):                                            "undefined: missing",
 		"# example.com/shop/check\ncheck/check.go:9:2: unreachable code\n" + sample(t, "go.log"): "unreachable code",
-		"FAIL\texample.com/shop/first\t1s\n" + sample(t, "go.log"):                               "first failed in its TestMain",
 		"--- FAIL: TestGone (0s)\n" + sample(t, "go.log"):                                        "isn't here",
-		leak + "</testsuite>" + sample(t, "go-gotestsum.xml"):                                    "plain failed in its TestMain",
 	} {
 		g := NewWithT(t)
 		log, err := cilog.Read(strings.NewReader(text))

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"crypto/sha256"
 	"crypto/sha512"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/run/cachedir"
 )
 
@@ -170,4 +173,31 @@ func TestTheNewestStableReleaseForThisPlatformIsTaken(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(newestArchive([]byte(index))).To(HaveField("SelfLink", "v1.36.2"))
 	g.Expect(newestArchive([]byte("releases: {}"))).Error().To(MatchError(ContainSubstring("no stable release")))
+}
+
+func TestFindManager(t *testing.T) {
+	g, home := NewWithT(t), newMachine(t)
+	released, listed := script("1.9.2"), "0bad"
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/v1.9.2/bin/" + runtime.GOOS + "/" + runtime.GOARCH + "/" + manager:
+			fmt.Fprint(w, released)
+		default:
+			fmt.Fprintln(w, listed)
+		}
+	}))
+	t.Setenv(envReleases, mirror.URL)
+	t.Setenv(cluster.ProgramVariable, "")
+	write(t, filepath.Join(home, "path", manager), script("1.8.0"))
+	g.Expect(FindManager(t.Context(), "v1.9.2", io.Discard)).Error().To(MatchError(And(ContainSubstring("checksum mismatch"), ContainSubstring("set "+cluster.ProgramVariable))))
+
+	listed = fmt.Sprintf("%x", sha256.Sum256([]byte(released)))
+	installed, err := FindManager(t.Context(), "v1.9.2", io.Discard)
+	g.Expect(installed, err).To(HavePrefix(filepath.Join(home, "cache")))
+	mirror.Close()
+	g.Expect(FindManager(t.Context(), "1.9.7", io.Discard)).To(Equal(installed))
+	g.Expect(FindManager(t.Context(), "1.8.1", io.Discard)).To(Equal(filepath.Join(home, "path", manager)))
+
+	t.Setenv(cluster.ProgramVariable, installed)
+	g.Expect(FindManager(t.Context(), "1.8.1", io.Discard)).Error().To(MatchError(ContainSubstring("is version 1.9.2, and kube-apiserver 1.8.1")))
 }

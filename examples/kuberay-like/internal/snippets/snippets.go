@@ -45,3 +45,9 @@ func _(cfg *rest.Config) *rest.Config {
 	Eventually(rule).Should(conflictinjector.HaveFired())
 	return cfg
 }
+
+func _(ctx context.Context, g Gomega) {
+	env, err := testenv.Start(ctx, testenv.Options{Controllers: []testenv.Controller{testenv.Workloads}})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(testenv.SetPods(ctx, env.Client, testenv.PodsSucceeded, client.MatchingLabels{"app": "till"})).To(Succeed())
+}
