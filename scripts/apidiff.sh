@@ -23,7 +23,7 @@ git archive "$1" | tar -x -C "$old"
   done
 } >"$old/changes" 2>"$old/log" || { cat "$old/log" >&2; exit 1; }
 # A function that has only gained optional arguments is called as before.
-broken=$(sed -E "s#$module/internal/(result|run/repeat)\\.##g" "$old/changes" | grep -vE ': changed from (.*) to \1$|: changed from (func\(.*)\) (.*) to \2, \.\.\.[^)]*\) \3$' | grep -vxFf <(sed 's/.*/- &: removed/' scripts/apidiff-accepted.txt) || true)
+broken=$(sed -E "s#$module/internal/(result|run/repeat)\\.##g" "$old/changes" | grep -vE ': changed from (.*) to \1$|: changed from (func.*)\) (.*) to \2, \.\.\.[^)]*\) \3$' | grep -vxFf <(sed '/: /!s/$/: removed/; s/^/- /' scripts/apidiff-accepted.txt) || true)
 if [ -n "$broken" ]; then
   printf 'These changes break programs written against %s:\n%s\n' "$1" "$broken" >&2
   exit 1

@@ -75,6 +75,10 @@ func (r Request) Modifies() bool { return r.Verb == Update || r.Verb == Patch ||
 // Reads reports whether r changes nothing.
 func (r Request) Reads() bool { return r.Verb == Get || r.Verb == List || r.Verb == Watch }
 
-// SenderHeader names who has sent a request that flakekit makes or passes on for another program, such as one of Kubernetes'
-// controllers. With the value Unseen, that request is no part of a hunt.
-const SenderHeader, Unseen = "X-Flakekit-Sender", "unseen"
+const (
+	// SenderHeader names who has sent a request that flakekit makes or passes on for another program, such as one of
+	// Kubernetes' controllers.
+	SenderHeader = "X-Flakekit-Sender"
+	// Unseen is the sender of a request that is no part of a hunt.
+	Unseen = "unseen"
+)

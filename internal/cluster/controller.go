@@ -18,9 +18,12 @@ const (
 
 var all = []Controller{GarbageCollector, Namespaces, Workloads}
 
-// Variable gives a list of them to the envtest of a suite that flakekit has built.
-// ProgramVariable names kube-controller-manager.
-const Variable, ProgramVariable = "FLAKEKIT_CONTROLLERS", "TEST_ASSET_KUBE_CONTROLLER_MANAGER"
+const (
+	// Variable gives a list of controllers to the envtest of a suite that flakekit has built.
+	Variable = "FLAKEKIT_CONTROLLERS"
+	// ProgramVariable names kube-controller-manager.
+	ProgramVariable = "TEST_ASSET_KUBE_CONTROLLER_MANAGER"
+)
 
 // set is what a Controller is made of.
 type set struct {

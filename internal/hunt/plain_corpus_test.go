@@ -80,6 +80,10 @@ func TestPlainChases(t *testing.T) {
 	c.Expect(r, err).To(HaveField("Findings", HaveExactElements(HaveField("Diagnosis", And(
 		HaveField("Cause", result.CauseLostUpdate), HaveField("At", c.lineOf("shared/shared_test.go", "change")))))))
 
+	r, err = built.chase("--- FAIL: TestWeigh (0.1s)\n    " + path.Base(c.lineOf("pool/pool_test.go", "fails")) + ": another order\nFAIL\n")
+	c.Expect(r, err).To(HaveField("Findings", HaveExactElements(HaveField("Diagnosis", And(
+		HaveField("Cause", result.CauseEventOrder), HaveField("Why", ContainSubstring("another like it")))))))
+
 	r, err = built.chase("PASS\npanic: Log in goroutine after TestLog has completed: done\n\ngoroutine 7 [running]:\n" +
 		"example.com/plain/late.TestLog.func1()\n\t/ci/plain/" + c.lineOf("late/late_test.go", "late") + " +0x45\nFAIL\texample.com/plain/late\t0.1s\n")
 	c.Expect(r, err).To(HaveField("Findings", HaveExactElements(HaveField("Diagnosis.Cause", result.CauseLeftover))))

@@ -297,11 +297,13 @@ func (p *pursuit) takeUnaided(s *search) {
 	}
 }
 
+// naturalTargets returns the case of the commonest failure that is the target and has come with no fault, if any has.
 func (s *search) naturalTargets() []fault.Case {
 	var proof []experiment.Answer
-	for _, a := range s.history.Failures() {
-		if s.isTarget(a) && s.natural(a) && (proof == nil || a.Mark() == proof[0].Mark()) {
-			proof = append(proof, a)
+	for _, seen := range s.failuresByMark() {
+		seen = slices.DeleteFunc(slices.Clone(seen), func(a experiment.Answer) bool { return !s.isTarget(a) || !s.natural(a) })
+		if len(seen) > len(proof) {
+			proof = seen
 		}
 	}
 	if proof == nil {

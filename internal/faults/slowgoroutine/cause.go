@@ -67,6 +67,9 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 	}
 	first := fmt.Sprintf("%s had to get past %s", who(stalled.Family), lineOf(stalled))
 	second := fmt.Sprintf("%s got past %s first", who(other.Family), lineOf(other.Passage))
+	if other.Family == stalled.Family && other.Family != call.ByTest {
+		second = fmt.Sprintf("another like it got past %s first", lineOf(other.Passage))
+	}
 	statement := q.Code.StatementAt(other.At)
 	isCheck := q.Code.Encloses(other.At, check) || q.Code.Feeds(other.At, check)
 	switch {
@@ -89,6 +92,9 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 		r.Cause, r.At = result.CauseEventOrder, check
 		r.Why = first + ", but " + second
 		r.Advice = "have the second goroutine wait for the first, or guard both steps with one lock"
+		if other.Family == stalled.Family {
+			r.Advice = fmt.Sprintf("make the outcome the same whichever of those goroutines is first. If any order will do, have the check at %s accept any order", check)
+		}
 		if q.isOperators(stalled) && q.isOperators(other.Passage) {
 			r.Blame, r.At = result.BlameOperator, stalled.Line
 		}

@@ -24,7 +24,7 @@ var part embed.FS
 // Name is the fault's.
 const Name = woven.Name
 
-// Fault is a fault.Fault, a fault.Explainer and a spots.Kind.
+// Fault is a fault.Fault, a fault.Explainer, a spots.Kind and a spots.Fallback.
 type Fault struct{}
 
 // About implements fault.Fault.
@@ -95,8 +95,9 @@ func (Fault) Only(act probe.Act, only []probe.Spot) probe.Act {
 	return spots.Act(Name, woven.Settings{Stall: settings.Stall, Only: only, Hasty: settings.Hasty})
 }
 
-// The passages of a spot that are tried are the last mostPassages. Which one a passage is can vary from run to run, so
-// then the stall is shared out among the first few.
+// The passages of a spot that are tried are the last mostPassages. Another goroutine of the family may do the work in
+// place of the one that stalls, so then all are held. Which one a passage is can vary from run to run, so then the stall
+// is shared out among the first few.
 const mostPassages, shares = 3, 10
 
 // Designs has none for a failure that takes two spots, since a busy machine seldom hits both. Where runs are cheap, it
@@ -120,7 +121,27 @@ func (Fault) Designs(s fault.Suite, n spots.Needed) (designs []spots.Design) {
 		for _, passage := range passages[:min(len(passages), mostPassages)] {
 			add(passage.Spot, woven.Exact{N: passage.N})
 		}
-		add(needed.Only[0], woven.Exact{Each: needed.Stall / shares})
+		if len(passages) > 0 {
+			add(passages[0].Spot, woven.Exact{N: passages[len(passages)-1].N, Together: true})
+		}
+		add(needed.Only[0], woven.Exact{Each: needed.Stall / shares, Together: true})
+	}
+	return designs
+}
+
+// mostFallbacks bounds the spots that are tried for one failure.
+const mostFallbacks = 30
+
+// Fallbacks implements spots.Fallback. A screen slows all of a family, so if those race with each other it only shuffles
+// them, and its failure can't be narrowed. These stall the first that comes to a spot, and let the others pass.
+func (Fault) Fallbacks(s fault.Suite, suspects []trace.Suspect, acts spots.Acts) (designs []spots.Design) {
+	for _, suspect := range suspects {
+		if suspect.Family == call.ByTest || s.Contested() || len(designs) == mostFallbacks {
+			continue
+		}
+		settings := settingsOf(acts[suspect.Test])
+		settings.Only, settings.Exact = []probe.Spot{suspect.Spot}, &woven.Exact{}
+		designs = append(designs, spots.Design{Intervention: spots.Acts{suspect.Test: spots.Act(Name, settings)}})
 	}
 	return designs
 }

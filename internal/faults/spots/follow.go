@@ -57,12 +57,13 @@ func (s Search) leads() (all [][]experiment.Answer) {
 			continue
 		}
 		i, known := index[a.Mark()]
-		asked, _ := s.History.Asked(a)
+		// The screen may be another test's, such as its parent's.
+		screened := slices.ContainsFunc(a.Trial.Asked, func(q experiment.Question) bool { return q.Fault == s.About().Name && q.Stage.Screens() })
 		switch {
 		case !known:
 			index[a.Mark()] = len(all)
 			all = append(all, []experiment.Answer{a})
-		case asked.Fault == s.About().Name && asked.Stage.Screens() && len(all[i]) < mostLeads:
+		case screened && len(all[i]) < mostLeads:
 			all[i] = append(all[i], a)
 		}
 	}
@@ -125,6 +126,11 @@ func (l *lead) follow() (fault.Case, []experiment.Question) {
 			if confirming, questions, found := l.confirm(l.Designs(l.Suite, n)); found {
 				return confirming, questions
 			}
+		}
+	}
+	if kind, has := l.Kind.(Fallback); has && l.next == nil && l.steady {
+		if confirming, questions, found := l.confirm(kind.Fallbacks(l.Suite, suspects, l.only(suspects))); found {
+			return confirming, questions
 		}
 	}
 	if l.next != nil || l.stuck != "" {

@@ -26,6 +26,12 @@ type Kind interface {
 	Excuses(s fault.Suite, a experiment.Answer) string
 }
 
+// Fallback is a Kind that has designs for a failure which narrowing has led nowhere.
+type Fallback interface {
+	// Fallbacks takes a suspect for each spot of the run that had the failure, and the acts for those.
+	Fallbacks(s fault.Suite, suspects []trace.Suspect, acts Acts) []Design
+}
+
 // Surveyed is what the first controls show of a test.
 type Surveyed struct {
 	Name     string

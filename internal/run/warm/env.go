@@ -15,7 +15,7 @@ const (
 	envRun = "FLAKEKIT_RUN"
 	// EnvControllers lists those of Kubernetes' own that the stand-in for kube-apiserver is to start.
 	EnvControllers = "FLAKEKIT_STAND_IN_CONTROLLERS"
-	// EnvFresh, if it is set, has the stand-ins start the real programs, and lease nothing.
+	// EnvFresh is set to have the stand-ins start the real programs, and lease nothing.
 	EnvFresh = "FLAKEKIT_FRESH_SERVERS"
 	// savedPrefix begins the name under which one of the overrides keeps the value that the user gave it.
 	savedPrefix = "FLAKEKIT_REAL_"

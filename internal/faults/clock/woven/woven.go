@@ -138,7 +138,7 @@ func laterOnTheWall(t time.Time, by time.Duration) time.Time {
 		_         *time.Location
 	}
 	later := t.Add(by)
-	if hasMonotonic := t != t.Round(0); hasMonotonic { //nolint:staticcheck // Equal would ignore just what is asked.
+	if hasMonotonic := t != t.Round(0); hasMonotonic {
 		(*layout)(unsafe.Pointer(&later)).monotonic = (*layout)(unsafe.Pointer(&t)).monotonic
 	}
 	return later

@@ -15,7 +15,7 @@ func (p *part) stallExactly(s *slowed, g *points.Passage) {
 	p.mu.Lock()
 	now, each := time.Now(), s.Exact.Each
 	switch {
-	case now.Before(s.until):
+	case now.Before(s.until) && s.Exact.Together:
 	case each > 0 && s.spent+each <= s.Stall:
 		s.stall(now, each)
 	case each == 0 && s.stalls == 0 && g.N == s.Exact.N:
@@ -52,12 +52,12 @@ func (p *part) bearsOn(s *slowed, g *points.Passage) bool {
 
 func (p *part) observe(s *slowed, g *points.Passage) {
 	w, byTest := &s.witness, g.Family == call.ByTest
-	isSlow := g.Test == s.test && g.Family == s.family()
+	stalled := time.Now().Before(s.until)
+	isSlow := g.Test == s.test && g.Family == s.family() && (!stalled || s.Exact.Together)
 	// A test can be made to wait only between its own statements.
 	if isSlow || byTest && !g.InTestFile || !p.bearsOn(s, g) {
 		return
 	}
-	stalled := time.Now().Before(s.until)
 	switch {
 	case !stalled && byTest && g.Test == s.test && !p.probe.Waits(g.Test):
 		if len(w.before) == 0 || w.before[0].Limit > 0 {
@@ -112,7 +112,14 @@ const (
 // stop returns at once unless a passage is the one that a test's Stop names.
 func (p *part) stop(s *slowed, g *points.Passage) {
 	stop := s.Exact.Stop
-	if stop == nil || stop.Test != g.Test || stop.Spot != g.Spot || stop.N != g.N {
+	if stop == nil || stop.Test != g.Test || stop.Spot != g.Spot {
+		return
+	}
+	p.mu.Lock()
+	stalled := time.Now().Before(s.until)
+	p.mu.Unlock()
+	isSibling := g.Test == s.test && g.Family == s.family()
+	if isSibling && !stalled || !isSibling && stop.N != g.N {
 		return
 	}
 	r := &probe.Record{What: probe.Stopped, Start: time.Now(), End: time.Now(), During: s.test}
@@ -123,7 +130,12 @@ func (p *part) stop(s *slowed, g *points.Passage) {
 	select {
 	case <-s.begun:
 		p.probe.Write(r) // The run may end before the stop does.
+		s.turn.Lock()
+		defer s.turn.Unlock()
 		p.awaitRest(s)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.moved = time.Now()
 	case <-time.After(longestToBegin):
 	}
 }

@@ -32,12 +32,15 @@ type Exact struct {
 	// N counts the passages before that one. It is unused if Each is set.
 	N    int           `json:"n,omitempty"`
 	Each time.Duration `json:"each,omitempty"`
+	// Together also holds the family's other goroutines that come to the spot during the stall.
+	Together bool `json:"together,omitempty"`
 	// Stop and Longer enforce an order beside the stall. Longer is a timer that is given more time.
 	Stop   *Stop       `json:"stop,omitempty"`
 	Longer *probe.Spot `json:"longer,omitempty"`
 }
 
-// Stop keeps a goroutine at one passage until the stall is over, and all has come to rest.
+// Stop keeps a goroutine at one passage until the stall is over, and all has come to rest. In the stalled family it keeps
+// each that comes there during the stall.
 type Stop struct {
 	Test string `json:"test"`
 	probe.Spot
@@ -50,7 +53,7 @@ type Stop struct {
 type slowed struct {
 	Settings
 	test string
-	// until is the end of the present stall, or of the last. Any of the family that comes to a slow spot before then waits too.
+	// until is the end of the present stall, or of the last. In a screen, any of the family that comes to a slow spot before then waits too.
 	until time.Time
 	// asleep counts the goroutines that are stalled, and woke is when the last one went on.
 	asleep int
@@ -63,6 +66,9 @@ type slowed struct {
 
 	// toFollow is how many more of the family's steps since the last stall are to be told of.
 	toFollow int
+
+	// turn lets the goroutines that a Stop keeps go on one by one.
+	turn sync.Mutex
 
 	stretch stretch
 	witness witness
