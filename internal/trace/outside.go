@@ -79,7 +79,8 @@ func (p *provenance) isUnexplained(r *probe.Record, item probe.Item) bool {
 		return false
 	}
 	return !slices.ContainsFunc(p.unanswered, func(w *probe.Record) bool {
-		sameResource := w.Qualified() == r.Qualified() || r.What == probe.Cached
+		// Two API groups serve the same Events.
+		sameResource := w.Qualified() == r.Qualified() || w.Resource == "events" && r.Resource == "events" || r.What == probe.Cached
 		return w.Start.Before(r.End) && sameResource && (w.Name == "" || w.Name == item.Name)
 	})
 }

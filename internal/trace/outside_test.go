@@ -32,6 +32,11 @@ func TestOutsiders(t *testing.T) {
 		"it was there before":           {func(s *script) { s.send(test, call.Get, "old", "", "3") }, false},
 		"the server has written":        {func(s *script) { s.send(test, call.Get, "a", "", "11").ByServer = true }, false},
 		"the test has deleted":          {func(s *script) { remove(s); s.send(test, call.Get, "a", "", "11"); miss(s) }, false},
+		"an Event is read through another group": {func(s *script) {
+			s.add(probe.Record{What: probe.Untraced, Request: call.Request{Verb: call.Create, Resource: "events"}})
+			r := s.send(test, call.Get, "b", "", "11")
+			r.Group, r.Resource = "events.k8s.io", "events"
+		}, false},
 		"envtest has written": {func(s *script) {
 			s.add(probe.Record{What: probe.Untraced, Request: call.Request{Verb: call.Create, Resource: "pods"}})
 			s.send(test, call.Get, "b", "", "11")
