@@ -3,7 +3,7 @@ presubmits:
   example/operator:
     - name: pull-operator-no-new-flakes
       decorate: true
-      run_if_changed: '\.go$|^go\.(mod|sum)$|^config/'
+      always_run: true
       extra_refs:
         # Name the repository that you have flakekit in, and pin a commit.
         - { org: flakekit, repo: flakekit, base_ref: main }
@@ -14,11 +14,9 @@ presubmits:
             args:
               - |
                 set -eu
+                export PATH="$GOPATH/bin:$PATH"
                 go -C "$GOPATH/src/github.com/flakekit/flakekit" install ./cmd/flakekit
-                status=0
-                flakekit hunt --since "$PULL_BASE_SHA" --baseline flakekit-baseline.txt --out "$ARTIFACTS/flakekit" ./... || status=$?
-                cp "$ARTIFACTS/flakekit/junit.xml" "$ARTIFACTS/junit_flakekit.xml" || true
-                exit "$status"
+                flakekit hunt --since "$PULL_BASE_SHA" --baseline flakekit-baseline.txt --out "$ARTIFACTS/flakekit" ./...
             resources:
               requests: { cpu: "4", memory: 8Gi }
               limits: { cpu: "4", memory: 8Gi }

@@ -62,7 +62,7 @@ func runExec(cmd *cobra.Command, args []string, controllers string) error {
 		return err
 	}
 	defer release()
-	env, run := warm.Env(keeper.Dir, os.Getenv)
+	env, run := warm.Env(keeper.Dir, controllers, os.Getenv)
 	// KUBEBUILDER_ASSETS itself stays unset, or a Makefile that has a default for it would lose its version.
 	if os.Getenv(assets.EnvDir) == "" {
 		if set, err := assets.FindInstalled(cmd.Context(), "."); err == nil {
@@ -73,7 +73,6 @@ func runExec(cmd *cobra.Command, args []string, controllers string) error {
 		if err := installManager(cmd); err != nil {
 			return err
 		}
-		env = append(env, warm.EnvControllers+"="+controllers)
 	}
 	child.Env = append(os.Environ(), env...)
 	status, err := runInForeground(child)
@@ -81,7 +80,7 @@ func runExec(cmd *cobra.Command, args []string, controllers string) error {
 		return err
 	}
 	if account, err := keeper.Settle(context.WithoutCancel(cmd.Context()), run); err == nil {
-		tellOfLeases(cmd.ErrOrStderr(), account)
+		tellOfLeases(cmd.ErrOrStderr(), account, controllers)
 	}
 	if status != 0 {
 		return status
@@ -127,7 +126,7 @@ func runInForeground(child *exec.Cmd) (exitCode, error) {
 	}
 }
 
-func tellOfLeases(w io.Writer, account warm.Account) {
+func tellOfLeases(w io.Writer, account warm.Account, controllers string) {
 	for _, reason := range account.Reasons {
 		fmt.Fprintln(w, report.Plain("flakekit: a suite gets new servers, since "+reason))
 	}
@@ -135,6 +134,9 @@ func tellOfLeases(w io.Writer, account warm.Account) {
 		fmt.Fprintln(w, report.Plain("flakekit: a suite's servers could not be started, or have ended: "+account.Trouble))
 	} else if account.Leases == 0 && len(account.Reasons) == 0 {
 		fmt.Fprintln(w, "flakekit: the command leased no server. It started no envtest, as when go test has a cached result, or it chose the programs itself, as with DownloadBinaryAssets")
+		if controllers != "" {
+			fmt.Fprintln(w, "flakekit: so no controllers were started. A suite that chooses its programs gets them from flakekit run, or from testenv.StartControllers")
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/call"
@@ -24,6 +25,7 @@ type metadata struct {
 	GenerateName      string            `json:"generateName,omitempty"`
 	Namespace         string            `json:"namespace,omitempty"`
 	UID               string            `json:"uid,omitempty"`
+	ResourceVersion   string            `json:"resourceVersion,omitempty"`
 	Generation        int64             `json:"generation,omitempty"`
 	Labels            map[string]string `json:"labels,omitempty"`
 	Annotations       map[string]string `json:"annotations,omitempty"`
@@ -124,11 +126,13 @@ func (a api) send(ctx context.Context, method, path string, body, into any) erro
 // retryAfter is for a server that is away, as when a test has killed it, or a webhook that isn't serving yet.
 const retryAfter = 200 * time.Millisecond
 
-// follow tells of each object that a watch with some query shows, and of each change, until the context ends.
+// follow tells of each object at a path that matches some fields, and of each change, until the context ends.
 // If the watch breaks, it begins again with all objects.
-func follow[Object any](ctx context.Context, a api, pathAndQuery string, changed func(o Object, gone bool)) {
+func follow[Object any](ctx context.Context, a api, path, fields string, changed func(o Object, gone bool)) {
+	// With an old etcd, a watch that has no version waits in vain unless its kind was the last to be written.
+	query := url.Values{"watch": {"true"}, "resourceVersion": {"0"}, "fieldSelector": {fields}}
 	for {
-		if events, err := a.open(ctx, http.MethodGet, pathAndQuery, nil); err == nil {
+		if events, err := a.open(ctx, http.MethodGet, path+"?"+query.Encode(), nil); err == nil {
 			for decoder := json.NewDecoder(events); ; {
 				var event struct {
 					Type   string

@@ -65,19 +65,20 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
+	if c.relay, err = newRelay(c.api); err != nil {
+		return err
+	}
 	for _, controller := range c.Controllers {
 		if sets[controller].names == nil {
 			return fmt.Errorf("there is no controller %q", controller)
 		}
-		err := c.api.send(ctx, http.MethodPost, leases, lease{Metadata: metadata{Name: claimOf(controller)}}, nil)
-		if err == nil {
-			c.claimed = append(c.claimed, controller)
-		} else if !hasCode(err, http.StatusConflict) {
+		claimed, err := c.claim(ctx, controller)
+		if err != nil {
 			return err
 		}
-	}
-	if c.relay, err = newRelay(c.api); err != nil {
-		return err
+		if claimed && !slices.Contains(c.claimed, controller) {
+			c.claimed = append(c.claimed, controller)
+		}
 	}
 	var others set
 	for _, controller := range c.claimed {
@@ -122,16 +123,6 @@ func (c *Cluster) Stop() {
 	c.claimed = nil
 }
 
-// leases is where a Cluster keeps its own objects. A Lease is the kind that a suite is least likely to have a webhook for.
-const leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
-
-type lease struct {
-	Metadata metadata `json:"metadata"`
-}
-
-// claimOf names the Lease which says that a controller is running.
-func claimOf(c Controller) string { return "flakekit-" + string(c) }
-
 // longestStart is for a busy machine.
 const longestStart = 2 * time.Minute
 
@@ -143,7 +134,11 @@ func StartAsked(server string, transport http.RoundTripper) (stop func(), err er
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), longestStart)
 	defer cancel()
-	c, err := Start(ctx, Options{Server: server, Transport: transport, Program: os.Getenv(ProgramVariable), Controllers: controllers, Died: Panic})
+	o := Options{Server: server, Transport: transport, Program: os.Getenv(ProgramVariable), Controllers: controllers, Died: Panic}
+	if err := checkVersion(ctx, api{server, transport}, o.Program); err != nil {
+		return nil, err
+	}
+	c, err := Start(ctx, o)
 	if err != nil {
 		return nil, err
 	}

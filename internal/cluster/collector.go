@@ -50,7 +50,7 @@ func (c *Cluster) startCollector(ctx context.Context) error {
 	}
 	known := kinds.now()
 	c.work(func() {
-		follow(c.ctx, c.api, crds+"?watch=true", func(item crd, gone bool) {
+		follow(c.ctx, c.api, crds, "", func(item crd, gone bool) {
 			kinds.note(item, gone)
 			signal(changes)
 		})
@@ -93,7 +93,7 @@ func awaitOther(ctx context.Context, known map[string]int64, kinds *served, chan
 
 // awaitCollection returns once an object whose owner doesn't exist has been collected.
 func (c *Cluster) awaitCollection(ctx context.Context) error {
-	garbage := lease{metadata{GenerateName: "flakekit-garbage-", OwnerReferences: []owner{
+	garbage := lease{Metadata: metadata{GenerateName: "flakekit-garbage-", OwnerReferences: []owner{
 		{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Name: "flakekit-nothing", UID: "00000000-0000-0000-0000-000000000000"},
 	}}}
 	if err := c.api.send(ctx, http.MethodPost, leases, garbage, &garbage); err != nil {

@@ -33,10 +33,10 @@ type set struct {
 	watches []string
 }
 
+// Without pvc-protection a deleted claim stays, since kube-apiserver gives each a finalizer.
 var sets = map[Controller]set{
-	GarbageCollector: {names: []string{"garbagecollector"}},
-	// A namespace can't go while a claim in it has the finalizer that kube-apiserver gives each.
-	Namespaces: {[]string{"namespace", "pvc-protection"}, []string{"namespaces"}},
+	GarbageCollector: {names: []string{"garbagecollector", "pvc-protection"}},
+	Namespaces:       {[]string{"namespace", "pvc-protection"}, []string{"namespaces"}},
 	Workloads: {
 		[]string{"deployment", "replicaset", "statefulset", "daemonset", "job"},
 		[]string{"deployments", "replicasets", "statefulsets", "daemonsets", "jobs", "pods", "nodes", "controllerrevisions"},
@@ -69,4 +69,15 @@ func Join(controllers []Controller) string {
 		words = append(words, string(c))
 	}
 	return strings.Join(words, ",")
+}
+
+// Lists returns each that Join can give for what Parse returns, but the empty one.
+func Lists() (lists []string) {
+	for _, c := range all {
+		for _, list := range lists {
+			lists = append(lists, list+","+string(c))
+		}
+		lists = append(lists, string(c))
+	}
+	return lists
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -23,13 +24,22 @@ type kubelet struct {
 	pods map[string]pod
 	due  map[string]bool
 
-	// given has the state that each Pod was last given. addresses counts those that have been handed out.
-	given     map[string]PodState
+	// given has what each Pod was last made. addresses counts those that have been handed out.
+	given     map[string]made
 	addresses int
 }
 
+// made is a Pod's state, and when that was written.
+type made struct {
+	state PodState
+	at    time.Time
+}
+
+// crashEvery is the time between two restarts of a container that keeps ending.
+const crashEvery = time.Second
+
 func newKubelet(a api) *kubelet {
-	return &kubelet{api: a, wake: make(chan struct{}, 1), pods: map[string]pod{}, due: map[string]bool{}, given: map[string]PodState{}}
+	return &kubelet{api: a, wake: make(chan struct{}, 1), pods: map[string]pod{}, due: map[string]bool{}, given: map[string]made{}}
 }
 
 func (k *kubelet) run(ctx context.Context) {
@@ -39,11 +49,11 @@ func (k *kubelet) run(ctx context.Context) {
 	seen := as(ctx, "the kubelet's stand-in")
 	go func() {
 		defer watches.Done()
-		follow(seen, k.api, "/api/v1/pods?watch=true", k.notePod)
+		follow(seen, k.api, "/api/v1/pods", "", k.notePod)
 	}()
 	go func() {
 		defer watches.Done()
-		follow(ctx, k.api, leases+"?watch=true&fieldSelector=metadata.name%3D"+RulesLease, func(lease, bool) { k.noteRules() })
+		follow(ctx, k.api, leases, "metadata.name="+RulesLease, func(lease, bool) { k.noteRules() })
 	}()
 	for k.register(ctx) != nil && pause(ctx, retryAfter) {
 	}
@@ -61,11 +71,11 @@ func (k *kubelet) run(ctx context.Context) {
 	}
 }
 
-const node = `{"metadata": {"name": %[1]q, "labels": {"kubernetes.io/hostname": %[1]q, "kubernetes.io/os": "linux"}},
+const node = `{"metadata": {"name": %[1]q, "labels": {"kubernetes.io/hostname": %[1]q, "kubernetes.io/os": "linux", "kubernetes.io/arch": %[2]q}},
 "status": {"conditions": [{"type": "Ready", "status": "True"}], "capacity": {"cpu": "1k", "memory": "1Pi", "pods": "1M"}}}`
 
 func (k *kubelet) register(ctx context.Context) error {
-	err := k.api.send(ctx, http.MethodPost, "/api/v1/nodes", json.RawMessage(fmt.Sprintf(node, nodeName)), nil)
+	err := k.api.send(ctx, http.MethodPost, "/api/v1/nodes", json.RawMessage(fmt.Sprintf(node, nodeName, runtime.GOARCH)), nil)
 	if err != nil && !hasCode(err, http.StatusConflict) {
 		return err
 	}
@@ -116,7 +126,7 @@ func (k *kubelet) serve(ctx, seen context.Context) (done bool) {
 		}
 		if hasCode(err, http.StatusNotFound) && unread == nil {
 			k.notePod(p, true)
-		} else if err != nil {
+		} else if err != nil || p.restartsIn(k.given[p.Metadata.UID].state) {
 			k.mu.Lock()
 			k.due[p.Metadata.UID], done = true, false
 			k.mu.Unlock()
@@ -151,33 +161,48 @@ func (k *kubelet) bind(ctx context.Context, p pod) error {
 }
 
 func (k *kubelet) give(ctx context.Context, p pod, state PodState) error {
-	if k.given[p.Metadata.UID] == state {
+	last, known := k.given[p.Metadata.UID]
+	switch {
+	case last.state == state && (!p.restartsIn(state) || time.Since(last.at) < crashEvery):
 		return nil
-	}
-	if p.Status.PodIP == "" && k.given[p.Metadata.UID] == "" {
+	case !known && p.Status.Phase != "Pending": // The test has written a status first.
+		k.given[p.Metadata.UID] = made{state, time.Now()}
+		return nil
+	case !known && p.Status.PodIP == "":
 		k.addresses++
 		p.Status.PodIP = fmt.Sprintf("10.244.%d.%d", k.addresses/250%250, k.addresses%250+1)
 	}
-	patch := struct {
-		Metadata metadata  `json:"metadata"`
-		Status   podStatus `json:"status"`
-	}{metadata{UID: p.Metadata.UID}, p.statusIn(state, time.Now())}
-	err := k.api.send(ctx, http.MethodPatch, p.path()+"/status", patch, nil)
-	// Invalid is for a successor with the same name, or a Pod that a test has ended meanwhile.
-	if err == nil || hasCode(err, http.StatusUnprocessableEntity) {
-		k.given[p.Metadata.UID] = state
-		return nil
+	written, err := k.write(ctx, p, p.statusIn(state, p.restartsIn(state), time.Now()))
+	if written {
+		k.given[p.Metadata.UID] = made{state, time.Now()}
 	}
 	return err
 }
 
-// terminate does what a kubelet does once a deleted Pod's containers have been killed.
+// write leaves a Pod as it is if it has changed meanwhile. The event of that change is on its way.
+func (k *kubelet) write(ctx context.Context, p pod, status podStatus) (written bool, err error) {
+	patch := struct {
+		Metadata metadata  `json:"metadata"`
+		Status   podStatus `json:"status"`
+	}{metadata{ResourceVersion: p.Metadata.ResourceVersion}, status}
+	err = k.api.send(ctx, http.MethodPatch, p.path()+"/status", patch, nil)
+	if hasCode(err, http.StatusConflict) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// terminate does what a kubelet does with a deleted Pod. A server shuts down cleanly, and a task is cut short.
 func (k *kubelet) terminate(ctx context.Context, p pod) error {
 	if p.Spec.NodeName == "" {
 		return nil
 	}
 	if !p.hasEnded() {
-		if err := k.give(ctx, p, Failed); err != nil {
+		end := Failed
+		if p.Spec.RestartPolicy == always {
+			end = Succeeded
+		}
+		if written, err := k.write(ctx, p, p.statusIn(end, false, time.Now())); !written {
 			return err
 		}
 	}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -38,6 +41,23 @@ func (c *Cluster) runManager(ctx context.Context, from route, names []string, ou
 		"--kube-api-content-type=application/json", "--kube-api-qps=1000", "--kube-api-burst=1000")
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, time.Second
 	return RunBound(cmd)
+}
+
+// checkVersion is for a program that was chosen before the suite had chosen its API server.
+func checkVersion(ctx context.Context, a api, program string) error {
+	var server struct{ GitVersion string }
+	if err := a.send(ctx, http.MethodGet, "/version", nil, &server); err != nil {
+		return err
+	}
+	own, err := exec.CommandContext(ctx, program, "--version").Output()
+	if err != nil {
+		return fmt.Errorf("asking %s for its version: %w", program, err)
+	}
+	minor := regexp.MustCompile(`\d+\.\d+`)
+	if has, wanted := minor.FindString(string(own)), minor.FindString(server.GitVersion); has != wanted {
+		return fmt.Errorf("%s is version %s, and the suite's kube-apiserver %s: set KUBEBUILDER_ASSETS to a folder of that version", program, has, wanted)
+	}
+	return nil
 }
 
 // tail keeps the end of a program's output.

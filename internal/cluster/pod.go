@@ -6,7 +6,7 @@ import "time"
 type pod struct {
 	Metadata metadata
 	Spec     struct {
-		NodeName                   string
+		NodeName, RestartPolicy    string
 		SchedulingGates            []struct{}
 		ReadinessGates             []struct{ ConditionType string }
 		InitContainers, Containers []container
@@ -28,6 +28,9 @@ type pod struct {
 
 type container struct{ Name, Image, RestartPolicy string }
 
+// Two of the restart policies.
+const always, onFailure = "Always", "OnFailure"
+
 type podStatus struct {
 	Phase                 string            `json:"phase"`
 	PodIP                 string            `json:"podIP,omitempty"`
@@ -38,14 +41,23 @@ type podStatus struct {
 }
 
 type containerStatus struct {
-	Name    string `json:"name"`
-	Image   string `json:"image"`
-	Ready   bool   `json:"ready"`
-	Started bool   `json:"started"`
-	State   struct {
-		Running    *run `json:"running,omitempty"`
-		Terminated *run `json:"terminated,omitempty"`
-	} `json:"state"`
+	Name         string         `json:"name"`
+	Image        string         `json:"image"`
+	Ready        bool           `json:"ready"`
+	Started      bool           `json:"started"`
+	RestartCount int            `json:"restartCount"`
+	State        containerState `json:"state"`
+	LastState    containerState `json:"lastState"`
+}
+
+type containerState struct {
+	Waiting    *waiting `json:"waiting,omitempty"`
+	Running    *run     `json:"running,omitempty"`
+	Terminated *run     `json:"terminated,omitempty"`
+}
+
+type waiting struct {
+	Reason string `json:"reason"`
 }
 
 type run struct {
@@ -60,6 +72,24 @@ func (p pod) path() string {
 }
 
 func (p pod) hasEnded() bool { return p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" }
+
+// restartsIn reports whether a state ends the Pod's containers, and its policy starts them again.
+func (p pod) restartsIn(state PodState) bool {
+	policy := p.Spec.RestartPolicy
+	return state == Failed && policy == onFailure || (state == Failed || state == Succeeded) && policy == always
+}
+
+// before returns what a container keeps of its present status.
+func (p pod) before(c container) containerStatus {
+	for _, statuses := range [][]containerStatus{p.Status.InitContainerStatuses, p.Status.ContainerStatuses} {
+		for _, status := range statuses {
+			if status.Name == c.Name {
+				return containerStatus{RestartCount: status.RestartCount, LastState: status.LastState}
+			}
+		}
+	}
+	return containerStatus{}
+}
 
 func (p pod) passesGates() bool {
 	for _, gate := range p.Spec.ReadinessGates {
@@ -82,8 +112,8 @@ func (p pod) wantedNode() string {
 	return nodeName
 }
 
-// statusIn returns the patch for a state other than Pending.
-func (p pod) statusIn(state PodState, at time.Time) podStatus {
+// statusIn returns the patch for a state other than Pending. With restarts, containers that end are in a crash loop.
+func (p pod) statusIn(state PodState, restarts bool, at time.Time) podStatus {
 	now := at.UTC().Format(time.RFC3339)
 	s := podStatus{Phase: "Running", PodIP: p.Status.PodIP, StartTime: p.Status.StartTime}
 	if s.StartTime == "" {
@@ -97,6 +127,9 @@ func (p pod) statusIn(state PodState, at time.Time) podStatus {
 	case Failed:
 		s.Phase, end = "Failed", &run{StartedAt: s.StartTime, FinishedAt: now, Reason: "Error", ExitCode: 1}
 	}
+	if restarts {
+		s.Phase = "Running"
+	}
 	ready := map[bool]string{true: "True", false: "False"}[state == Ready]
 	s.Conditions = []condition{{"ContainersReady", ready, now}, {"Ready", ready, now}}
 	for _, name := range []string{"PodScheduled", "Initialized"} {
@@ -104,23 +137,32 @@ func (p pod) statusIn(state PodState, at time.Time) podStatus {
 			s.Conditions = append(s.Conditions, condition{name, "True", now})
 		}
 	}
-	statusOf := func(c container, end *run, ready bool) containerStatus {
-		status := containerStatus{Name: c.Name, Image: c.Image, Ready: ready, Started: end == nil}
-		status.State.Terminated = end
-		if end == nil {
+	statusOf := func(c container) containerStatus {
+		status := p.before(c)
+		status.Name, status.Image = c.Name, c.Image
+		switch {
+		case restarts:
+			status.RestartCount++
+			status.LastState = containerState{Terminated: end}
+			status.State.Waiting = &waiting{"CrashLoopBackOff"}
+		case end != nil:
+			status.State.Terminated = end
+		default:
+			status.Started = true
+			status.Ready = state == Ready
 			status.State.Running = &run{StartedAt: s.StartTime}
 		}
 		return status
 	}
 	for _, c := range p.Spec.InitContainers {
-		status := statusOf(c, completed, true)
-		if c.RestartPolicy == "Always" { // It is a sidecar.
-			status = statusOf(c, end, state == Ready)
+		status := containerStatus{Name: c.Name, Image: c.Image, Ready: true, State: containerState{Terminated: completed}}
+		if c.RestartPolicy == always { // It is a sidecar.
+			status = statusOf(c)
 		}
 		s.InitContainerStatuses = append(s.InitContainerStatuses, status)
 	}
 	for _, c := range p.Spec.Containers {
-		s.ContainerStatuses = append(s.ContainerStatuses, statusOf(c, end, state == Ready))
+		s.ContainerStatuses = append(s.ContainerStatuses, statusOf(c))
 	}
 	return s
 }

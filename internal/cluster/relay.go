@@ -33,6 +33,8 @@ type relay struct {
 	watched sync.Map // the resources for which the manager has opened a watch
 }
 
+const loopback = "127.0.0.1"
+
 func newRelay(to api) (*relay, error) {
 	target, err := url.Parse(to.server)
 	if err != nil {
@@ -42,7 +44,7 @@ func newRelay(to api) (*relay, error) {
 	if _, err := rand.Read(secret); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", loopback+":0")
 	if err != nil {
 		return nil, err
 	}

@@ -25,10 +25,13 @@ func nextStep(r *result.Report) (command, purpose string) {
 		if r.Campaign.Tags != "" {
 			words = append(words, "--tags", r.Campaign.Tags)
 		}
+		if r.Campaign.Controllers != "" {
+			words = append(words, "--controllers", r.Campaign.Controllers)
+		}
 		for _, assignment := range r.Campaign.Env {
 			words = append(words, "--env", assignment)
 		}
-		return shell.Command(append(words, r.Dir)...), "find the cause, if the tests use a Kubernetes API server"
+		return shell.Command(append(words, r.Dir)...), "find the cause"
 	}
 	return "", ""
 }

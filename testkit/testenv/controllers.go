@@ -101,9 +101,10 @@ const (
 	PodsPending = PodState(cluster.Pending)
 	// PodsUnready run, and are not ready.
 	PodsUnready = PodState(cluster.Unready)
-	// PodsFailed have ended for good, with exit code 1.
+	// PodsFailed have containers that end with exit code 1. If the restart policy starts those again, the Pods are in a
+	// crash loop, with a restart each second. Otherwise they have failed for good.
 	PodsFailed = PodState(cluster.Failed)
-	// PodsSucceeded have ended for good, with exit code 0.
+	// PodsSucceeded have containers that end with exit code 0. The restart policy Always makes that a crash loop too.
 	PodsSucceeded = PodState(cluster.Succeeded)
 )
 

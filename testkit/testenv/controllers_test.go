@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -157,6 +158,36 @@ var clusterCases = map[string]func(shop){
 		s.create(set)
 		s.await(set).Should(HaveField("Status.NumberReady", BeEquivalentTo(1)))
 	},
+	"a crash loop": func(s shop) {
+		pod := &corev1.Pod{ObjectMeta: s.named("till"), Spec: template("1").Spec}
+		s.set(testenv.PodsFailed)
+		s.create(pod)
+		restarted := HaveField("RestartCount", BeNumerically(">", 1))
+		s.await(pod).Should(HaveField("Status.ContainerStatuses", HaveExactElements(And(restarted, HaveField("State.Waiting.Reason", "CrashLoopBackOff")))))
+		s.set(testenv.PodsReady)
+		s.await(pod).Should(And(testkit.HaveCondition(corev1.PodReady, corev1.ConditionTrue), HaveField("Status.ContainerStatuses", HaveExactElements(restarted))))
+	},
+	"a status of the test's stays": func(s shop) {
+		pod := &corev1.Pod{ObjectMeta: s.named("own"), Spec: template("1").Spec}
+		s.set(testenv.PodsPending)
+		s.create(pod)
+		s.Expect(testkit.MarkPodRunning(s.ctx, s.c, pod)).To(Succeed())
+		s.set(testenv.PodsReady)
+		s.await(pod).ShouldNot(HaveField("Spec.NodeName", ""))
+		// The stand-in gets to a later Pod after this one.
+		later := &corev1.Pod{ObjectMeta: s.named("later"), Spec: template("1").Spec}
+		s.create(later)
+		s.await(later).Should(testkit.HaveCondition(corev1.PodReady, corev1.ConditionTrue))
+		s.Expect(testkit.Fetch(s.ctx, s.c, pod)()).NotTo(testkit.HaveCondition(corev1.PodReady, corev1.ConditionTrue))
+	},
+	"a deleted Pod hasn't failed": func(s shop) {
+		pod := &corev1.Pod{ObjectMeta: s.named("till"), Spec: template("1").Spec}
+		pod.Finalizers = []string{"shop.flakekit.example/keep"}
+		s.create(pod)
+		s.awaitPods("till  Running")
+		s.Expect(s.c.Delete(s.ctx, pod)).To(Succeed())
+		s.awaitPods("till  Succeeded")
+	},
 	"Jobs": func(s shop) {
 		for state, condition := range map[testenv.PodState]batchv1.JobConditionType{testenv.PodsSucceeded: batchv1.JobComplete, testenv.PodsFailed: batchv1.JobFailed} {
 			job := &batchv1.Job{ObjectMeta: s.named(string(state)), Spec: batchv1.JobSpec{BackoffLimit: ptr.To[int32](0), Template: template(string(state))}}
@@ -191,6 +222,22 @@ func TestWhatAClusterDoes(t *testing.T) {
 			test(s)
 		})
 	}
+}
+
+func TestControllersTakeOverWhatIsThere(t *testing.T) {
+	g := NewWithT(t)
+	env, err := testenv.Start(t.Context(), testenv.Options{})
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { g.Expect(env.Stop()).To(Succeed()) })
+	s := shop{WithT: g, ctx: t.Context(), c: env.Client, namespace: "default"}
+	s.create(&corev1.Pod{ObjectMeta: s.named("till"), Spec: template("1").Spec})
+	// Controllers that were killed leave this.
+	s.create(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "flakekit-workloads"}})
+
+	stop, err := testenv.StartControllers(t.Context(), env.Environment, testenv.Workloads)
+	g.Expect(err).NotTo(HaveOccurred())
+	defer stop()
+	s.awaitPods("till  Running")
 }
 
 func ExampleSetPods() {

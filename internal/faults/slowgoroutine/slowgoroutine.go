@@ -77,13 +77,13 @@ const mostSingles = 300
 // Further has one for each spot, those in the user's code first. They take a whole stall where a screen only
 // yields, and also fail a test that races with nothing but the time.
 func (Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
-	// Among so many runs, a test that fails by itself would fail at innocent spots.
+	most := mostSingles
 	if test.FailsByItself {
-		return nil
+		most = mostFallbacks // Among more runs, it would fail at too many innocent spots.
 	}
 	isLibrary := func(spot probe.Spot) bool { return s.Code.SourceLine(spot.At) == "" }
 	all := slices.Concat(slices.DeleteFunc(slices.Clone(test.Reached), isLibrary), slices.DeleteFunc(slices.Clone(test.Reached), func(spot probe.Spot) bool { return !isLibrary(spot) }))
-	for _, spot := range all[:min(len(all), mostSingles)] {
+	for _, spot := range all[:min(len(all), most)] {
 		acts = append(acts, spots.Act(Name, woven.Settings{Stall: s.MaxDelay, Only: []probe.Spot{spot}, Hasty: s.ChasesFrame}))
 	}
 	return acts
@@ -132,11 +132,11 @@ func (Fault) Designs(s fault.Suite, n spots.Needed) (designs []spots.Design) {
 // mostFallbacks bounds the spots that are tried for one failure.
 const mostFallbacks = 30
 
-// Fallbacks implements spots.Fallback. A screen slows all of a family, so if those race with each other it only shuffles
-// them, and its failure can't be narrowed. These stall the first that comes to a spot, and let the others pass.
+// Fallbacks implements spots.Fallback. A screen slows all of a family, and all of some parallel tests. If those race with
+// each other it only shuffles them, and its failure can't be narrowed. These stall the first that comes to a spot, and let the others pass.
 func (Fault) Fallbacks(s fault.Suite, suspects []trace.Suspect, acts spots.Acts) (designs []spots.Design) {
 	for _, suspect := range suspects {
-		if suspect.Family == call.ByTest || s.Contested() || len(designs) == mostFallbacks {
+		if s.Contested() || len(designs) == mostFallbacks {
 			continue
 		}
 		settings := settingsOf(acts[suspect.Test])

@@ -45,6 +45,7 @@ type Launcher struct {
 	governor  *pace.Governor // nil until the first run
 	servers   bool           // some suite starts a control plane
 	provided  bool           // and flakekit has chosen its programs
+	manager   string         // kube-controller-manager, if controllers were asked for
 	suites    map[suiteKey]*Suite
 	unwoven   map[string]bool
 	// self is the program that can stand in for the servers, or "". pool is nil until a suite may lease.

@@ -51,8 +51,7 @@ func (l *Launcher) provideControllers(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	program, err := assets.FindManager(ctx, version, l.options.Log)
-	l.box.Set(cluster.ProgramVariable, program)
+	l.manager, err = assets.FindManager(ctx, version, l.options.Log)
 	return err
 }
 
@@ -74,16 +73,15 @@ func (l *Launcher) openPool() (err error) {
 // lend adds to a run's variables those that give it warm servers. Call settle when it has ended.
 func (l *Launcher) lend(a *Attempt, run *gotest.Run) (settle func()) {
 	// A suite that flakekit has built starts the controllers itself, and for any other the stand-ins do.
-	byStandIns, fresh := l.options.Controllers != "" && !a.Suite.Probed, a.Fresh || l.options.FreshServers
-	if byStandIns {
-		run.Env = append(run.Env, warm.EnvControllers+"="+l.options.Controllers)
-	} else if l.options.Controllers != "" {
-		run.Env = append(run.Env, cluster.Variable+"="+l.options.Controllers)
+	byStandIns, fresh := l.options.Controllers, a.Fresh || l.options.FreshServers
+	if byStandIns != "" && a.Suite.Probed {
+		run.Env = append(run.Env, cluster.Variable+"="+l.options.Controllers, cluster.ProgramVariable+"="+l.manager)
+		byStandIns = ""
 	}
-	if l.pool == nil || fresh && !byStandIns {
+	if l.pool == nil || fresh && byStandIns == "" {
 		return func() {}
 	}
-	env, name := warm.Env(l.pool.Dir, l.box.Getenv)
+	env, name := warm.Env(l.pool.Dir, byStandIns, l.box.Getenv)
 	if fresh {
 		env = append(env, warm.EnvFresh+"=1")
 	}

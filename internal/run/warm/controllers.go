@@ -130,8 +130,7 @@ func newInner(args flags) (inner, error) {
 
 // run returns when the server has ended. It tells that to end when the context does.
 func (i inner) run(ctx context.Context) error {
-	server := cluster.Bound(ctx, "", os.Args[0], i.args...)
-	server.Env = append(os.Environ(), EnvControllers+"=")
+	server := cluster.Bound(ctx, "", filepath.Join(filepath.Dir(os.Args[0]), apiServer), i.args...)
 	server.Stdout, server.Stderr = os.Stdout, os.Stderr
 	server.Cancel = func() error { return server.Process.Signal(syscall.SIGTERM) }
 	return fmt.Errorf("kube-apiserver has ended: %w", cluster.RunBound(server))

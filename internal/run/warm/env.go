@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/flakekit/flakekit/internal/cluster"
 )
 
 const (
@@ -13,8 +15,9 @@ const (
 
 	// envRun names the Account that a stand-in is charged to.
 	envRun = "FLAKEKIT_RUN"
-	// EnvControllers lists those of Kubernetes' own that the stand-in for kube-apiserver is to start.
-	EnvControllers = "FLAKEKIT_STAND_IN_CONTROLLERS"
+	// withControllers comes between kube-apiserver and a list of Kubernetes' own, in the name of the stand-in that starts
+	// them. go test's cache knows of that name, since envtest reads it.
+	withControllers = "+"
 	// EnvFresh is set to have the stand-ins start the real programs, and lease nothing.
 	EnvFresh = "FLAKEKIT_FRESH_SERVERS"
 	// savedPrefix begins the name under which one of the overrides keeps the value that the user gave it.
@@ -28,11 +31,15 @@ var overrides = []struct{ program, variable string }{
 }
 
 // Env returns the variables that make envtest start the stand-ins in dir, and the name of a new Account.
-// getenv gives the variables that the suite would otherwise have.
-func Env(dir string, getenv func(string) string) (env []string, run string) {
+// controllers is one of cluster.Lists, or empty. getenv gives the variables that the suite would otherwise have.
+func Env(dir, controllers string, getenv func(string) string) (env []string, run string) {
 	run = rand.Text()
 	for _, o := range overrides {
-		env = append(env, savedPrefix+o.variable+"="+realValue(o.variable, getenv), o.variable+"="+filepath.Join(dir, o.program))
+		name := o.program
+		if name == apiServer && controllers != "" {
+			name += withControllers + controllers
+		}
+		env = append(env, savedPrefix+o.variable+"="+realValue(o.variable, getenv), o.variable+"="+filepath.Join(dir, name))
 	}
 	return append(env, envRun+"="+run), run
 }
@@ -70,8 +77,12 @@ func placeStandIns(dir, self string) error {
 	if err := os.WriteFile(filepath.Join(dir, standInMark), nil, 0o600); err != nil {
 		return err
 	}
-	for _, o := range overrides {
-		if err := relink(self, filepath.Join(dir, o.program)); err != nil {
+	names := []string{etcd, apiServer}
+	for _, list := range cluster.Lists() {
+		names = append(names, apiServer+withControllers+list)
+	}
+	for _, name := range names {
+		if err := relink(self, filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,25 +23,25 @@ import (
 
 // StandIn does nothing, unless this process was started through a stand-in's link. Then it doesn't return.
 func StandIn() {
-	name := filepath.Base(os.Args[0])
+	name, controllers, _ := strings.Cut(filepath.Base(os.Args[0]), withControllers)
 	if name != etcd && name != apiServer {
 		return
 	}
-	if err := standIn(name, filepath.Dir(os.Args[0]), os.Args[1:]); err != nil {
+	if err := standIn(name, controllers, filepath.Dir(os.Args[0]), os.Args[1:]); err != nil {
 		fmt.Fprintf(os.Stderr, "flakekit, standing in for %s: %v\n", name, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-func standIn(name, dir string, args []string) error {
+func standIn(name, list, dir string, args []string) error {
 	Unwrap()
 	genuine, err := findProgram(name)
 	if err != nil {
 		return tell(dir, err)
 	}
 	isQuestion := len(args) == 1 && (args[0] == "--help" || args[0] == "--version")
-	if controllers, _ := cluster.Parse(os.Getenv(EnvControllers)); name == apiServer && !isQuestion && len(controllers) > 0 {
+	if controllers, _ := cluster.Parse(list); !isQuestion && len(controllers) > 0 {
 		return tell(dir, standInWithControllers(genuine, args, controllers))
 	}
 	r := request{Run: os.Getenv(envRun), Program: genuine, Args: args, Attached: !isDiscarded(os.Stdout) || !isDiscarded(os.Stderr)}
