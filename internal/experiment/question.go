@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/probe"
@@ -175,4 +176,13 @@ func OrdersOf(questions []Question) map[string]probe.Order {
 		maps.Copy(orders, q.Orders)
 	}
 	return orders
+}
+
+// IsTwinOf reports whether an answer has failed at the same line as another's failure, in subtests of one Go test.
+func (a Answer) IsTwinOf(b Answer) bool {
+	top := func(test string) string {
+		name, _, _ := strings.Cut(test, "/")
+		return name
+	}
+	return a.Failure != nil && !a.Spec && top(a.Test) == top(b.Test) && a.Failure.Location == b.Failure.Location && a.Failure.Caller == b.Failure.Caller
 }

@@ -10,11 +10,15 @@ import (
 )
 
 // naturalCases returns a case for each failure that has come with no fault, unless a fault's
-// finding has it already.
+// finding has it already, in that test or in a sibling subtest.
 func (s *search) naturalCases() (cases []fault.Case) {
 	for _, seen := range s.failuresByMark() {
 		proof := slices.DeleteFunc(slices.Clone(seen), func(a experiment.Answer) bool { return !s.natural(a) })
-		if len(proof) == 0 || s.review.Confirms(proof[0]) || s.passesOver(proof[0]) && !s.isBroken(proof[0].Test) {
+		if len(proof) == 0 || s.review.Confirms(proof[0]) {
+			continue
+		}
+		isTwin := func(c fault.Case) bool { return c.Verdict == experiment.Confirmed && c.Seen.IsTwinOf(proof[0]) }
+		if (s.passesOver(proof[0]) || slices.ContainsFunc(s.review.Cases, isTwin)) && !s.isBroken(proof[0].Test) {
 			continue
 		}
 		cases = append(cases, s.naturalCase(proof))

@@ -5,7 +5,6 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/faults/fault"
@@ -77,20 +76,11 @@ func (s Search) suspects(a experiment.Answer) []trace.Suspect {
 
 func (s Search) whyNot(r *fault.Review, a experiment.Answer) string {
 	for _, c := range r.Cases {
-		if c.Intervention.Fault == s.About().Name && isTwin(c.Seen, a) {
+		if c.Intervention.Fault == s.About().Name && c.Seen.IsTwinOf(a) {
 			return fmt.Sprintf("that is the same check as in %q, which stands for it", c.Seen.Test)
 		}
 	}
 	return s.Excuses(s.Suite, a)
-}
-
-// isTwin reports whether two subtests of one test have failed at the same line.
-func isTwin(a, b experiment.Answer) bool {
-	top := func(test string) string {
-		name, _, _ := strings.Cut(test, "/")
-		return name
-	}
-	return a.Failure != nil && !a.Spec && top(a.Test) == top(b.Test) && a.Failure.Location == b.Failure.Location && a.Failure.Caller == b.Failure.Caller
 }
 
 func (s Search) refuted(seen experiment.Answer, reason string) fault.Case {

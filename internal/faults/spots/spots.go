@@ -156,6 +156,6 @@ func (s Search) repeatsALead(q experiment.Question) bool {
 	return slices.ContainsFunc(s.History.TrialsOf(q), func(number int) bool {
 		answers := s.History.AnswersIn(number)
 		own := slices.IndexFunc(answers, func(a experiment.Answer) bool { return a.Test == q.Test && a.Failure != nil })
-		return own > 0 && slices.ContainsFunc(answers[:own], func(a experiment.Answer) bool { return isTwin(a, answers[own]) })
+		return own > 0 && slices.ContainsFunc(answers[:own], func(a experiment.Answer) bool { return a.IsTwinOf(answers[own]) })
 	})
 }
