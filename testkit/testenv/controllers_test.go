@@ -257,3 +257,20 @@ func ExampleSetPods() {
 	fmt.Println("the Job is complete")
 	// Output: the Job is complete
 }
+
+// BenchmarkStart sets a start with all the controllers beside one with none.
+func BenchmarkStart(b *testing.B) {
+	for _, controllers := range [][]testenv.Controller{nil, {testenv.GarbageCollector, testenv.Namespaces, testenv.Workloads}} {
+		b.Run(fmt.Sprint(len(controllers), " sets"), func(b *testing.B) {
+			for b.Loop() {
+				env, err := testenv.Start(b.Context(), testenv.Options{Controllers: controllers})
+				if err != nil {
+					b.Fatal(err)
+				}
+				b.StopTimer()
+				_ = env.Stop()
+				b.StartTimer()
+			}
+		})
+	}
+}
