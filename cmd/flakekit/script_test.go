@@ -62,7 +62,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"status": status, "counts": counts, "await": await, "gone": gone, "signal": signal, "server": server, "manager": manager,
+			"status": status, "counts": counts, "await": await, "emptied": emptied, "gone": gone, "signal": signal, "server": server, "manager": manager,
 		},
 	})
 }
@@ -133,6 +133,14 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 	eventually(ts, args[0], func() bool {
 		data, _ := os.ReadFile(ts.MkAbs(args[0]))
 		return len(data) > 0
+	})
+}
+
+// emptied DIR waits for a folder to have nothing in it.
+func emptied(ts *testscript.TestScript, _ bool, args []string) {
+	eventually(ts, "the end of what is in "+args[0], func() bool {
+		entries, err := os.ReadDir(ts.MkAbs(args[0]))
+		return err == nil && len(entries) == 0
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/flakekit/flakekit/internal/report"
 	"github.com/flakekit/flakekit/internal/run/proc"
+	"github.com/flakekit/flakekit/internal/run/sandbox"
 	"github.com/flakekit/flakekit/internal/run/warm"
 )
 
@@ -144,6 +145,12 @@ func newReap() *cobra.Command {
 		Use:    reapCommand + " MARK",
 		Hidden: true,
 		Args:   operands(1, 1),
-		RunE:   func(cmd *cobra.Command, args []string) error { return proc.Reap(args[0], cmd.InOrStdin()) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			folders, err := proc.Reap(args[0], cmd.InOrStdin())
+			for _, folder := range folders {
+				err = errors.Join(err, sandbox.Remove(folder))
+			}
+			return err
+		},
 	}
 }

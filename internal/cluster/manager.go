@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -19,7 +18,7 @@ const kubeconfig = `{"apiVersion": "v1", "kind": "Config", "current-context": "r
 
 // manage runs kube-controller-manager until a context ends. If that ends first, so does the Cluster.
 func (c *Cluster) manage(ctx context.Context, from route, names []string) {
-	output := &tail{}
+	output := &Tail{}
 	err := c.runManager(ctx, from, names, output)
 	if ctx.Err() == nil {
 		c.cancel(fmt.Errorf("kube-controller-manager, with the controllers %s, has ended: %w\nIts output ends:\n%s", strings.Join(names, ", "), err, output))
@@ -58,25 +57,4 @@ func checkVersion(ctx context.Context, a api, program string) error {
 		return fmt.Errorf("%s is version %s, and the suite's kube-apiserver %s: set KUBEBUILDER_ASSETS to a folder of that version", program, has, wanted)
 	}
 	return nil
-}
-
-// tail keeps the end of a program's output.
-type tail struct {
-	mu  sync.Mutex
-	end []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	const size = 4096
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.end = append(t.end, p...)
-	t.end = t.end[max(0, len(t.end)-size):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(string(t.end))
 }

@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
+	"github.com/flakekit/flakekit/internal/cluster"
 	"github.com/flakekit/flakekit/internal/run/assets"
 )
 
@@ -24,7 +24,7 @@ import (
 type servers struct {
 	env             *envtest.Environment
 	dir             string
-	apiLog, etcdLog tail
+	apiLog, etcdLog cluster.Tail
 	lifeline        io.Closer
 	guard           *exec.Cmd
 }
@@ -92,7 +92,7 @@ func prepareServers(ctx context.Context, env *envtest.Environment, timeout time.
 	if attaches {
 		attached = os.Stderr
 	}
-	api.Err, etcd.Err = s.apiLog.beside(cmp.Or(api.Err, attached)), s.etcdLog.beside(cmp.Or(etcd.Err, attached))
+	api.Err, etcd.Err = beside(&s.apiLog, cmp.Or(api.Err, attached)), beside(&s.etcdLog, cmp.Or(etcd.Err, attached))
 	return s, nil
 }
 
@@ -128,7 +128,7 @@ func (s *servers) explain(err error) error {
 	for _, server := range []struct {
 		name    string
 		process *process
-		log     *tail
+		log     *cluster.Tail
 	}{{"kube-apiserver", processOf(plane.APIServer), &s.apiLog}, {"etcd", processOf(plane.Etcd), &s.etcdLog}} {
 		if !strings.Contains(err.Error(), "waiting for process "+server.name) {
 			continue
@@ -144,28 +144,7 @@ func (s *servers) explain(err error) error {
 	return err
 }
 
-// tail keeps the end of a server's output.
-type tail struct {
-	mu  sync.Mutex
-	end []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	const size = 2048
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.end = append(t.end, p...)
-	t.end = t.end[max(0, len(t.end)-size):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(string(t.end))
-}
-
-func (t *tail) beside(w io.Writer) io.Writer {
+func beside(t *cluster.Tail, w io.Writer) io.Writer {
 	if w == nil {
 		return t
 	}

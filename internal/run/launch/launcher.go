@@ -100,7 +100,8 @@ func New(ctx context.Context, o Options) (*Launcher, error) {
 		return nil, err
 	}
 	o.Controllers = cluster.Join(controllers)
-	box, err := sandbox.New(o.Env, o.UseCluster)
+	family := proc.FamilyOf(ctx)
+	box, err := sandbox.New(family, o.Env, o.UseCluster)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func New(ctx context.Context, o Options) (*Launcher, error) {
 	if err := box.HideKubeconfig(toolchain); err != nil {
 		return nil, errors.Join(fmt.Errorf("hiding ~/.kube/config from the tests: %w", err), box.Close())
 	}
-	return &Launcher{options: o, toolchain: toolchain, box: box, family: proc.FamilyOf(ctx), meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}, unwoven: map[string]bool{}, self: warm.ProgramOf(ctx)}, nil
+	return &Launcher{options: o, toolchain: toolchain, box: box, family: family, meter: machine.NewMeter(o.CPUs), suites: map[suiteKey]*Suite{}, unwoven: map[string]bool{}, self: warm.ProgramOf(ctx)}, nil
 }
 
 // Close ends the warm servers, and removes the binaries and whatever the runs left.

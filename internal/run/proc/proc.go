@@ -29,6 +29,8 @@ const drainTimeout = 5 * time.Second
 type Family struct {
 	mark string
 	next atomic.Int64
+	// reaper is nil unless the family is guarded.
+	reaper io.Writer
 }
 
 const markPrefix = "FLAKEKIT_TREE_"

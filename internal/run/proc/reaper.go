@@ -1,11 +1,13 @@
 package proc
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 	"regexp"
+	"slices"
 )
 
 // Guard starts a process that ends the family's trees if this one is killed
@@ -21,20 +23,49 @@ func (f *Family) Guard(argv []string) (release func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the clean-up process: %w", err)
 	}
+	f.reaper = lifeline
 	return func() {
 		_ = lifeline.Close()
 		_ = cmd.Wait()
 	}, nil
 }
 
+// notice is what a family tells the process that guards it.
+type notice struct {
+	Folder string
+	Owned  bool
+}
+
+// Own has a folder removed if this process is killed, and the family is guarded. Call disown before removing it, since
+// its name may then be another's.
+func (f *Family) Own(folder string) (disown func()) {
+	tell := func(owned bool) {
+		if f.reaper != nil {
+			_ = json.NewEncoder(f.reaper).Encode(notice{folder, owned}) // Without a reaper, there is only less clean-up.
+		}
+	}
+	tell(true)
+	return func() { tell(false) }
+}
+
 var familyMark = regexp.MustCompile(`^FLAKEKIT_TREE_[A-Z2-7]{16}_$`)
 
-// Reap waits for lifeline to close, then kills the family with that mark.
-func Reap(mark string, lifeline io.Reader) error {
+// Reap waits for lifeline to close, then kills the family with that mark. It returns the folders that the family still owned.
+func Reap(mark string, lifeline io.Reader) (folders []string, err error) {
 	if !familyMark.MatchString(mark) {
-		return errors.New("not the mark of a flakekit run")
+		return nil, errors.New("not the mark of a flakekit run")
 	}
-	_, _ = io.Copy(io.Discard, lifeline) // A broken lifeline means the same as a closed one.
+	// A broken lifeline means the same as a closed one.
+	for notices := json.NewDecoder(lifeline); ; {
+		var n notice
+		if notices.Decode(&n) != nil {
+			break
+		}
+		folders = slices.DeleteFunc(folders, func(folder string) bool { return folder == n.Folder })
+		if n.Owned {
+			folders = append(folders, n.Folder)
+		}
+	}
 	m := membership{mark: mark, known: map[identity]bool{}}
-	return m.killAll()
+	return folders, m.killAll()
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/flakekit/flakekit/internal/journal/outdir"
+	"github.com/flakekit/flakekit/internal/run/proc"
 )
 
 // FolderPlaceholder in a variable's value stands for the run's own folder.
@@ -50,10 +51,12 @@ type Sandbox struct {
 
 	base, user []string
 	useCluster bool
+	family     *proc.Family
+	disown     func()
 }
 
-// New returns a sandbox whose runs get this process's environment and env.
-func New(env []string, useCluster bool) (*Sandbox, error) {
+// New returns a sandbox whose runs get this process's environment and env. Its folders are the family's.
+func New(family *proc.Family, env []string, useCluster bool) (*Sandbox, error) {
 	if err := CheckEnv(env, useCluster); err != nil {
 		return nil, err
 	}
@@ -64,7 +67,7 @@ func New(env []string, useCluster bool) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{Work: work, base: os.Environ(), user: env, useCluster: useCluster}
+	s := &Sandbox{Work: work, base: os.Environ(), user: env, useCluster: useCluster, family: family, disown: family.Own(work)}
 	if !useCluster {
 		s.base = slices.DeleteFunc(s.base, leadsToCluster)
 	}
@@ -88,6 +91,7 @@ func (s *Sandbox) Getenv(name string) string {
 type Room struct {
 	Scratch string
 	tmp     string
+	disown  func()
 	Env     []string
 	Log     *outdir.Log
 }
@@ -103,6 +107,7 @@ func (s *Sandbox) Enter(folder string) (r Room, err error) {
 	if r.tmp, err = shortFolder(filepath.Dir(s.Work)); err != nil {
 		return r, err
 	}
+	r.disown = s.family.Own(r.tmp)
 	kubeconfig := filepath.Join(r.Scratch, "kubeconfig")
 	r.Env = slices.Concat(s.base, []string{"TMPDIR=" + r.tmp})
 	err = os.MkdirAll(folder, 0o755)
@@ -117,6 +122,7 @@ func (s *Sandbox) Enter(folder string) (r Room, err error) {
 		r.Log, err = outdir.NewLog(filepath.Join(folder, outdir.LogName))
 	}
 	if err != nil {
+		r.disown()
 		_ = Remove(r.tmp)
 	}
 	return r, err
@@ -142,13 +148,17 @@ func NamesOwnFile(message string) bool { return belowShortFolder.MatchString(mes
 
 // Leave finishes the log, and removes the run's temporary folders.
 func (r Room) Leave() error {
+	r.disown()
 	defer Remove(r.tmp)
 	defer Remove(r.Scratch)
 	return r.Log.Close()
 }
 
 // Close removes the sandbox's folder.
-func (s *Sandbox) Close() error { return Remove(s.Work) }
+func (s *Sandbox) Close() error {
+	s.disown()
+	return Remove(s.Work)
+}
 
 // Remove deletes a folder that flakekit made, with the read-only folders that
 // tests leave in it. It follows no link.

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/flakekit/flakekit/internal/run/proc"
 )
 
 func TestARoomLeadsToNoCluster(t *testing.T) {
@@ -15,7 +17,7 @@ func TestARoomLeadsToNoCluster(t *testing.T) {
 	t.Setenv("USE_EXISTING_CLUSTER", "true")
 	for useCluster, want := range map[bool]string{false: "0 ", true: "/the/developers true"} {
 		g := NewWithT(t)
-		s, err := New(nil, useCluster)
+		s, err := New(proc.NewFamily(), nil, useCluster)
 		g.Expect(err).NotTo(HaveOccurred())
 		room, err := s.Enter(t.TempDir())
 		g.Expect(err).NotTo(HaveOccurred())
@@ -29,7 +31,7 @@ func TestARoomLeadsToNoCluster(t *testing.T) {
 func TestRoomsAreApartAndLeaveNothing(t *testing.T) {
 	g, reports, temp := NewWithT(t), t.TempDir(), t.TempDir()
 	t.Setenv("TMPDIR", temp)
-	s, err := New([]string{"OUT={dir}/out"}, false)
+	s, err := New(proc.NewFamily(), []string{"OUT={dir}/out"}, false)
 	g.Expect(err).NotTo(HaveOccurred())
 	var rooms []Room
 	for _, name := range []string{"one", "two words"} {

@@ -29,7 +29,8 @@ type Options struct {
 // Pool answers the stand-ins.
 type Pool struct {
 	// Dir holds the stand-ins, the sockets and each pair's folder. Only the user can enter it.
-	Dir string
+	Dir    string
+	disown func()
 
 	listener net.Listener
 	ctx      context.Context
@@ -80,6 +81,7 @@ func Open(o Options) (*Pool, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("preparing warm servers: %w", err), os.RemoveAll(dir))
 	}
+	p.disown = o.Family.Own(dir)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.stable = newStable(p.ctx, o, p.newPath)
 	p.work.Go(func() { accept(p.listener, p.serve) })
@@ -106,6 +108,7 @@ func (p *Pool) Close() error {
 	_ = p.listener.Close()
 	p.work.Wait()
 	p.stable.close()
+	p.disown()
 	return os.RemoveAll(p.Dir)
 }
 
