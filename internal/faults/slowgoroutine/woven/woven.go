@@ -161,14 +161,19 @@ func (p *part) step(g *points.Passage) {
 	}
 }
 
+// Of the first few goroutines that sit out one stall, each wakes headStart sooner than the one that came before it. That
+// reverses their order, which shows a race among them.
+const headStart, mostAhead = 2 * time.Millisecond, 4
+
 // sitOut gives up the mutex, and returns when a test's present stall is over.
 func (p *part) sitOut(s *slowed, g *points.Passage) {
 	r := g.Record(probe.Acted, Name)
 	r.End = s.until
+	wakes := s.until.Add(-headStart * time.Duration(min(s.asleep, mostAhead)))
 	s.asleep++
 	p.mu.Unlock()
 	p.probe.Write(r)
-	time.Sleep(time.Until(r.End))
+	time.Sleep(time.Until(wakes))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.asleep--

@@ -13,18 +13,18 @@ func weigh(parcels ...int) (weighed []int) {
 	var scales sync.WaitGroup
 	for _, parcel := range parcels {
 		scales.Go(func() {
+			time.Sleep(time.Duration(parcel) * 100 * time.Millisecond)
 			mu.Lock()
 			weighed = append(weighed, parcel)
 			mu.Unlock()
 		})
-		time.Sleep(50 * time.Millisecond)
 	}
 	scales.Wait()
 	return weighed
 }
 
 func TestWeigh(t *testing.T) {
-	if !slices.Equal(weigh(1, 2, 3, 4, 5), []int{1, 2, 3, 4, 5}) {
+	if !slices.Equal(weigh(1, 2), []int{1, 2}) {
 		t.Error("another order") // fails
 	}
 }
