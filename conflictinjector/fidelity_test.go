@@ -187,7 +187,8 @@ func stalled(t *testing.T, cfg *rest.Config, timeout string) *rest.Config {
 		body, w := io.Pipe()
 		context.AfterFunc(t.Context(), func() { w.CloseWithError(context.Canceled) })
 		req = req.Clone(t.Context())
-		req.Body, req.GetBody, req.URL.RawQuery = body, nil, "timeout="+timeout
+		req.Body, req.GetBody, req.ContentLength = body, nil, -1
+		req.URL.RawQuery = "timeout=" + timeout
 		return next.RoundTrip(req)
 	})
 }

@@ -123,6 +123,9 @@ func (c Config) run(ctx context.Context, launcher *launch.Launcher) (*result.Rep
 	defer release()
 	if errors.Is(controlsErr, errBudget) {
 		r.Gaps = []string{h.budget.gap() + "; the plain runs that come first didn't finish, so no fault was tried"}
+		if i := slices.IndexFunc(h.searches, func(s *search) bool { return len(s.controls) == 0 }); i >= 0 {
+			r.Gaps[0] += "; no run of " + h.searches[i].pkg.ImportPath + " has ended"
+		}
 		return r, journal.WriteReport(r)
 	}
 

@@ -99,10 +99,12 @@ func (x *Exchange) parsePath(path string) {
 	}
 }
 
-// Body returns the request's body, and leaves it there to be sent.
+// Body returns the request's body, and leaves it there to be sent. It returns nil for a stream, which may not end until
+// the server has answered.
 func (x *Exchange) Body() []byte {
 	req := x.HTTP
-	if req.Body == nil || req.Body == http.NoBody {
+	isStream := req.GetBody == nil && req.ContentLength <= 0
+	if req.Body == nil || req.Body == http.NoBody || isStream {
 		return nil
 	}
 	if req.GetBody != nil {

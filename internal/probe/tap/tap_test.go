@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/flakekit/flakekit/internal/call"
@@ -154,5 +155,18 @@ func TestTheTestsEndOnceTheirWritesAreTraced(t *testing.T) {
 	tap.probe.Tests().End()
 	if !strings.Contains(trace.String(), `"verb":"delete"`) {
 		t.Errorf("the trace is %s", &trace)
+	}
+}
+
+func TestAStreamIsSentUnread(t *testing.T) {
+	stream := iotest.ErrReader(errors.New("it has been read"))
+	var sent io.Reader
+	transport := stubbed(probe.Plan{}, io.Discard).Wrap(stub(func(req *http.Request) io.ReadCloser {
+		sent = req.Body
+		return http.NoBody
+	}))
+	req, _ := http.NewRequest("POST", "https://localhost:6443/api/v1/nodes", stream)
+	if _, err := transport.RoundTrip(req); err != nil || sent != req.Body {
+		t.Errorf("sent %v, %v", sent, err)
 	}
 }
