@@ -97,6 +97,10 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			p.Out.URL.Scheme = "https"
 			p.Out.URL.Host = strings.TrimPrefix(upstream, "https://")
 			p.Out.URL.RawQuery = p.In.URL.RawQuery
+			// The server may answer before the body has come. The proxy's own wrapper can't be woken from a read, and would hold that answer back.
+			if p.In.ProtoMajor == 2 && p.Out.Body != nil {
+				p.Out.Body = p.In.Body
+			}
 		},
 		Transport: u.transport, ErrorLog: silent, BufferPool: buffers{},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },

@@ -2,10 +2,12 @@ package warm
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -50,6 +52,7 @@ func TestLeases(t *testing.T) {
 	c := r.start(environment(r.pool.Dir))
 	r.checkCredentials(c, earlier)
 	r.checkPrivacy()
+	r.checkEarlyAnswer(c)
 	r.checkTokens(c)
 	r.Expect(r.finish(c).Reasons).To(ConsistOf(ContainSubstring("tokens")))
 	r.Expect(r.pool.stable.list()).To(BeEmpty())
@@ -138,6 +141,17 @@ func (r rig) checkPrivacy() {
 		}
 	}
 	r.Expect(listening).To(HaveExactElements("127.0.0.1"))
+}
+
+// checkEarlyAnswer sends a request that the server refuses without its body, which never comes.
+func (r rig) checkEarlyAnswer(c plane) {
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	defer cancel()
+	body, sender := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = sender.Close() })
+	answer := kubernetes.NewForConfigOrDie(c.Config).RESTClient().Post().AbsPath("/apis/nowhere.example.com/v1/things").Body(body).Do(ctx)
+	r.Expect(answer.Error()).To(MatchError(apierrors.IsNotFound, "not found"))
+	r.Expect(ctx.Err()).NotTo(HaveOccurred())
 }
 
 // checkTokens makes sure that a token is signed with the run's key, and in the run's name.
