@@ -122,10 +122,9 @@ func (c Config) run(ctx context.Context, launcher *launch.Launcher) (*result.Rep
 	}
 	defer release()
 	if errors.Is(controlsErr, errBudget) {
-		r.Gaps = []string{h.budget.gap() + "; the plain runs that come first didn't finish, so no fault was tried"}
-		if i := slices.IndexFunc(h.searches, func(s *search) bool { return len(s.controls) == 0 }); i >= 0 {
-			r.Gaps[0] += "; no run of " + h.searches[i].pkg.ImportPath + " has ended"
-		}
+		slowest := slices.MinFunc(h.searches, func(a, b *search) int { return len(a.controls) - len(b.controls) })
+		r.Gaps = []string{fmt.Sprintf("%s; the plain runs that come first didn't finish, so no fault was tried: %s had made %d of its %d",
+			h.budget.gap(), slowest.pkg.ImportPath, len(slowest.controls), controls)}
 		return r, journal.WriteReport(r)
 	}
 
