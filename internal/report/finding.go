@@ -111,7 +111,7 @@ func counts(f result.Finding) string {
 	case f.Start != nil:
 		return with + fmt.Sprintf("with a delay of up to %d ms", f.Start.Millis) + without + "with no delay"
 	case f.Fault == result.NoFault:
-		return with + fmt.Sprintf("with no fault: %.0f%%", 100*f.Rate)
+		return with + "with no fault: " + result.Percent(f.Rate)
 	case f.Forced:
 		return with + "under a forced conflict"
 	case about(f).Without == "":

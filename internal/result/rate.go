@@ -29,14 +29,14 @@ func (r Rate) String() string {
 	if r.Runs == 0 {
 		return "0/0"
 	}
-	return fmt.Sprintf("%d/%d = %s (%s)", r.Failures, r.Runs, percent(r.Value()), r.Interval())
+	return fmt.Sprintf("%d/%d = %s (%s)", r.Failures, r.Runs, Percent(r.Value()), r.Interval())
 }
 
 // String gives the bounds as percentages.
-func (i Interval) String() string { return percent(i.Low) + " to " + percent(i.High) }
+func (i Interval) String() string { return Percent(i.Low) + " to " + Percent(i.High) }
 
-// percent never rounds a rare failure to 0% or a rare pass to 100%.
-func percent(share float64) string {
+// Percent never rounds a rare failure to 0% or a rare pass to 100%.
+func Percent(share float64) string {
 	if share == 0 || share == 1 {
 		return fmt.Sprintf("%.0f%%", 100*share)
 	}

@@ -74,8 +74,8 @@ func (Fault) Screens(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
 // mostSingles bounds the spots that are tried one by one.
 const mostSingles = 300
 
-// Further has one for each spot, those in the user's code first. They take a whole stall where a screen only
-// yields, and also fail a test that races with nothing but the time.
+// Further has one for each spot. They take a whole stall where a screen only yields, and also fail a test that races with
+// nothing but the time. The families take turns, or a test's own set-up would use them up. In each, the user's code comes first.
 func (Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
 	most := mostSingles
 	if test.FailsByItself {
@@ -83,6 +83,12 @@ func (Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
 	}
 	isLibrary := func(spot probe.Spot) bool { return s.Code.SourceLine(spot.At) == "" }
 	all := slices.Concat(slices.DeleteFunc(slices.Clone(test.Reached), isLibrary), slices.DeleteFunc(slices.Clone(test.Reached), func(spot probe.Spot) bool { return !isLibrary(spot) }))
+	turns, taken := map[probe.Spot]int{}, map[string]int{}
+	for _, spot := range all {
+		turns[spot] = taken[spot.Family]
+		taken[spot.Family]++
+	}
+	slices.SortStableFunc(all, func(a, b probe.Spot) int { return turns[a] - turns[b] })
 	for _, spot := range all[:min(len(all), most)] {
 		acts = append(acts, spots.Act(Name, woven.Settings{Stall: s.MaxDelay, Only: []probe.Spot{spot}, Hasty: s.ChasesFrame}))
 	}
