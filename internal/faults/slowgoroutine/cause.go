@@ -32,6 +32,11 @@ func (q *inquiry) testDid(such func(location string) bool) bool {
 	return slices.ContainsFunc(q.c.Proof[0].Overtakers, func(o trace.Overtaker) bool { return o.Family == call.ByTest && such(o.At) })
 }
 
+// startsTimer reports whether the statement on a line has started a timer that ran out during the stall.
+func (q *inquiry) startsTimer(location string) bool {
+	return slices.ContainsFunc(q.c.Proof[0].Overtakers, func(o trace.Overtaker) bool { return o.Limit > 0 && q.Code.Encloses(location, o.At) })
+}
+
 // earlySignal returns the line at which the operator's own code has signalled before its work was done, if the test has
 // waited for a signal. Otherwise it returns "".
 func (q *inquiry) earlySignal() string {
@@ -102,7 +107,7 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 		r.Cause, r.At = result.CauseLeftover, cmp.Or(q.Declared(stalled.Test), check)
 		r.Why = fmt.Sprintf("%s, but %q ended without waiting for it, and this test went on at %s", first, stalled.Test, other.At)
 		r.Advice = fmt.Sprintf("have %q wait until that goroutine has returned", stalled.Test)
-	case q.Code.IsInPoll(other.At), other.Repeats && q.testDid(q.Code.IsInPoll), isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
+	case q.Code.IsInPoll(other.At), statement.Blocks && q.startsTimer(other.At), other.Repeats && q.testDid(q.Code.IsInPoll), isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
 		r.Cause = result.CauseTightTimeout
 		r.Why = fmt.Sprintf("%s, but the wait at %s gave up first", first, other.At)
 		r.Advice = fmt.Sprintf("give the wait at %s several seconds", other.At)

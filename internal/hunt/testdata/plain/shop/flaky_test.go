@@ -49,6 +49,20 @@ func TestDelivery(t *testing.T) {
 	}
 }
 
+func TestPickUp(t *testing.T) {
+	ready := make(chan struct{})
+	go func() { close(ready) }()
+	late := true
+	select { // change: TestPickUp
+	case <-ready:
+		late = false
+	case <-time.After(hope):
+	}
+	if late {
+		t.Error("it wasn't ready") // cause: tight-timeout
+	}
+}
+
 func TestQuote(t *testing.T) {
 	if Quote(func() int { return 7 }, hope) != 7 {
 		t.Error("no price") // cause: tight-timeout // change: TestQuote
