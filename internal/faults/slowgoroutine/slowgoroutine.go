@@ -71,28 +71,38 @@ func (Fault) Screens(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
 	return acts
 }
 
-// mostSingles bounds the spots that are tried one by one.
-const mostSingles = 300
+// mostSingles bounds the spots that are tried one by one, and mostInnocent those of them at which a test can be expected
+// to fail by itself.
+const mostSingles, mostInnocent = 300, 15
 
-// Further has one for each spot. They take a whole stall where a screen only yields, and also fail a test that races with
-// nothing but the time. The families take turns, or a test's own set-up would use them up. In each, the user's code comes first.
+// Further has one for each spot, those in the user's code first. They take a whole stall where a screen only
+// yields, and also fail a test that races with nothing but the time.
 func (Fault) Further(s fault.Suite, test spots.Surveyed) (acts []probe.Act) {
-	most := mostSingles
-	if test.FailsByItself {
-		most = mostFallbacks // Among more runs, it would fail at too many innocent spots.
+	var own, libraries []probe.Spot
+	for _, spot := range test.Reached {
+		if s.Code.SourceLine(spot.At) != "" {
+			own = append(own, spot)
+		} else {
+			libraries = append(libraries, spot)
+		}
 	}
-	isLibrary := func(spot probe.Spot) bool { return s.Code.SourceLine(spot.At) == "" }
-	all := slices.Concat(slices.DeleteFunc(slices.Clone(test.Reached), isLibrary), slices.DeleteFunc(slices.Clone(test.Reached), func(spot probe.Spot) bool { return !isLibrary(spot) }))
+	for tried, spot := range slices.Concat(inTurns(own), inTurns(libraries)) {
+		if tried == mostSingles || float64(tried)*test.ByItself >= mostInnocent {
+			break
+		}
+		acts = append(acts, spots.Act(Name, woven.Settings{Stall: s.MaxDelay, Only: []probe.Spot{spot}, Hasty: s.ChasesFrame}))
+	}
+	return acts
+}
+
+// inTurns sorts spots so that their families take turns. Otherwise a test's own set-up would come before all else.
+func inTurns(all []probe.Spot) []probe.Spot {
 	turns, taken := map[probe.Spot]int{}, map[string]int{}
 	for _, spot := range all {
 		turns[spot] = taken[spot.Family]
 		taken[spot.Family]++
 	}
-	slices.SortStableFunc(all, func(a, b probe.Spot) int { return turns[a] - turns[b] })
-	for _, spot := range all[:min(len(all), most)] {
-		acts = append(acts, spots.Act(Name, woven.Settings{Stall: s.MaxDelay, Only: []probe.Spot{spot}, Hasty: s.ChasesFrame}))
-	}
-	return acts
+	return slices.SortedStableFunc(slices.Values(all), func(a, b probe.Spot) int { return turns[a] - turns[b] })
 }
 
 // Only implements spots.Kind.

@@ -72,12 +72,17 @@ func TestASubtestThatFailedByChanceStandsForNoOther(t *testing.T) {
 	NewWithT(t).Expect(hunted.Findings()).To(HaveExactElements(HaveField("Test", "table/b")))
 }
 
-func TestALongSetUpLeavesStallsForOtherGoroutines(t *testing.T) {
-	test := spots.Surveyed{FailsByItself: true}
-	for line := range 2 * mostFallbacks {
-		test.Reached = append(test.Reached, probe.Spot{At: fmt.Sprint("setup.go:", line+1), Family: call.ByTest})
+func TestSingleStalls(t *testing.T) {
+	const setUp = 100
+	var reached []probe.Spot
+	for line := range setUp {
+		reached = append(reached, probe.Spot{At: fmt.Sprint("setup.go:", line+1), Family: call.ByTest})
 	}
-	test.Reached = append(test.Reached, finish)
-	acts := Fault{}.Further(faulttest.Hunt(Fault{}).Suite, test)
-	NewWithT(t).Expect(acts).To(And(HaveLen(mostFallbacks), ContainElement(WithTransform(settingsOf, HaveField("Only", ConsistOf(finish))))))
+	singles := func(rate float64) []probe.Act {
+		return Fault{}.Further(faulttest.Hunt(Fault{}).Suite, spots.Surveyed{Reached: append(reached, finish), ByItself: rate})
+	}
+	g := NewWithT(t)
+	g.Expect(singles(0.005)).To(HaveLen(setUp+1), "a rare failure costs no spot")
+	g.Expect(singles(0.5)).To(HaveLen(2 * mostInnocent))
+	g.Expect(singles(0.5)).To(ContainElement(WithTransform(settingsOf, HaveField("Only", ConsistOf(finish)))), "the set-up leaves the worker a turn")
 }

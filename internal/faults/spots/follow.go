@@ -77,7 +77,7 @@ func (s Search) suspects(a experiment.Answer) []trace.Suspect {
 func (s Search) whyNot(r *fault.Review, a experiment.Answer) string {
 	for _, c := range r.Cases {
 		// A sighting that came by chance leads nowhere, and says nothing of its siblings'.
-		misled := c.Verdict == experiment.Refuted && s.failsByItself(c.Seen.Test)
+		misled := c.Verdict == experiment.Refuted && s.byItself(c.Seen.Test) > 0
 		if c.Intervention.Fault == s.About().Name && c.Seen.IsTwinOf(a) && !misled {
 			return fmt.Sprintf("that is the same check as in %q, which stands for it", c.Seen.Test)
 		}

@@ -39,8 +39,8 @@ type Surveyed struct {
 	Holdable trace.Holdable
 	Parallel bool
 	Frame    bool
-	// FailsByItself goes by all runs so far.
-	FailsByItself bool
+	// ByItself is how often it fails with no fault, in all runs so far.
+	ByItself float64
 }
 
 // Families returns those of the goroutines that work for it.
@@ -91,7 +91,7 @@ func (s Search) Review(r *fault.Review) {
 	for _, test := range s.History.Tests() {
 		surveyed := s.Survey(test)
 		s.Screen(r, test, s.Screens(s.Suite, surveyed))
-		if surveyed.FailsByItself && !s.Sends(test) && !s.hasFinding(r, test) {
+		if surveyed.ByItself > 0 && !s.Sends(test) && !s.hasFinding(r, test) {
 			s.ask(r, test, s.Further(s.Suite, surveyed), true)
 		}
 	}
@@ -99,7 +99,7 @@ func (s Search) Review(r *fault.Review) {
 
 // Survey returns what is known of a test.
 func (s Search) Survey(test string) Surveyed {
-	t := Surveyed{Name: test, FailsByItself: s.failsByItself(test)}
+	t := Surveyed{Name: test, ByItself: s.byItself(test)}
 	seen := map[probe.Spot]bool{}
 	for _, a := range s.History.Firsts(test) {
 		t.Holdable, t.Parallel, t.Frame = append(t.Holdable, a.Holdable...), t.Parallel || a.Parallel != "", a.Frame
@@ -113,10 +113,15 @@ func (s Search) Survey(test string) Surveyed {
 	return t
 }
 
-func (s Search) failsByItself(test string) bool {
-	return !s.History.AlwaysFails(test) && slices.ContainsFunc(s.History.Of(test), func(a experiment.Answer) bool {
-		return a.Failure != nil && !a.Disturbed() && !s.PassesOver(a)
-	})
+// byItself returns the rate of the first failure that a test has had with no fault. It is 0 for one that always fails.
+func (s Search) byItself(test string) float64 {
+	answers := s.History.Of(test)
+	first := slices.IndexFunc(answers, func(a experiment.Answer) bool { return a.Failure != nil && !a.Disturbed() && !s.PassesOver(a) })
+	if first < 0 || s.History.AlwaysFails(test) {
+		return 0
+	}
+	count := s.History.ByItself(answers[first])
+	return float64(max(count.Failures, 1)) / float64(count.Runs+1)
 }
 
 func (s Search) hasFinding(r *fault.Review, test string) bool {
