@@ -40,15 +40,20 @@ func (s Search) Further(test string, schedule Schedule) (questions []experiment.
 	return slices.DeleteFunc(questions, func(q experiment.Question) bool { return s.History.TimesAsked(q) > 0 })
 }
 
-// screenFurther asks those of each test that has got through a fault's screens with no failure.
+// screenFurther asks those of each test that has got through a fault's screens with no failure, or only one that
+// didn't come back. That may have been a glimpse of what these bring about.
 func (s Search) screenFurther(r *fault.Review) {
 	i := slices.IndexFunc(s.Schedules, func(schedule Schedule) bool { return schedule.At == probe.AtEvent && schedule.Lingers })
 	if i < 0 || !s.HasTimeToSpare {
 		return
 	}
+	stands := func(a experiment.Answer) bool {
+		refutes := func(c fault.Case) bool { return c.Verdict == experiment.Refuted && c.Seen.Mark() == a.Mark() }
+		return a.Failure != nil && (!a.Disturbed() || !slices.ContainsFunc(r.Cases, refutes))
+	}
 	for _, test := range s.History.Tests() {
 		passed := !slices.ContainsFunc(s.Schedules, func(schedule Schedule) bool { return len(s.History.Answers(s.screenOf(test, schedule))) == 0 }) &&
-			!slices.ContainsFunc(s.History.Of(test), func(a experiment.Answer) bool { return a.Failure != nil })
+			!slices.ContainsFunc(s.History.Of(test), stands)
 		if !passed {
 			continue
 		}

@@ -41,7 +41,7 @@ func Hunt(f fault.Fault, tests ...Test) Hunted {
 	const controls, mostRuns = 3, 100
 	never, named := func(experiment.Answer) bool { return false }, map[string]Test{}
 	h := Hunted{Suite: fault.Suite{
-		Code: source.New(&gotest.Module{}), History: &experiment.History{}, Faults: []fault.Fault{f}, MaxDelay: 300 * time.Millisecond,
+		Code: source.New(&gotest.Module{}), History: &experiment.History{}, Faults: []fault.Fault{f}, MaxDelay: 300 * time.Millisecond, HasTimeToSpare: true,
 		PassesOver: never, Accepted: never, IgnoredWrite: func(string) string { return "" },
 		SeeksWrite: func(string) bool { return true }, HasBrokenRetry: func(string) bool { return false },
 		TraceOf: func(experiment.Answer) (*trace.Run, error) { return &trace.Run{}, nil },
