@@ -63,10 +63,14 @@ func (c *Count) Add(failed bool) {
 	}
 }
 
+// Rate estimates that of a failure which is known to happen, so it is never 0 or 1.
+func (c Count) Rate() float64 {
+	return float64(max(c.Failures, 1)) / float64(max(c.Runs, c.Failures, 1)+1)
+}
+
 // PassesToRuleOut returns how many runs in a row must pass to show that a failure with this count has gone.
 func (c Count) PassesToRuleOut() int {
-	rate := float64(max(c.Failures, 1)) / float64(max(c.Runs, c.Failures, 1)+1)
-	return max(leastFailures, int(math.Ceil(math.Log(byLuck)/math.Log(1-rate))))
+	return max(leastFailures, int(math.Ceil(math.Log(byLuck)/math.Log(1-c.Rate()))))
 }
 
 // Tally counts one failure in the runs with a fault and without it. Runs are only ever

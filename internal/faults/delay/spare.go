@@ -47,10 +47,7 @@ func (s Search) screenFurther(r *fault.Review) {
 	if i < 0 || !s.HasTimeToSpare {
 		return
 	}
-	stands := func(a experiment.Answer) bool {
-		refutes := func(c fault.Case) bool { return c.Verdict == experiment.Refuted && c.Seen.Mark() == a.Mark() }
-		return a.Failure != nil && (!a.Disturbed() || !slices.ContainsFunc(r.Cases, refutes))
-	}
+	stands := func(a experiment.Answer) bool { return a.Failure != nil && (!a.Disturbed() || !r.Refutes(a)) }
 	for _, test := range s.History.Tests() {
 		passed := !slices.ContainsFunc(s.Schedules, func(schedule Schedule) bool { return len(s.History.Answers(s.screenOf(test, schedule))) == 0 }) &&
 			!slices.ContainsFunc(s.History.Of(test), stands)

@@ -45,6 +45,11 @@ func (r *Review) Confirms(a experiment.Answer) bool {
 	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == experiment.Confirmed && c.Seen.Mark() == a.Mark() })
 }
 
+// Refutes reports whether a's failure has been looked into, and didn't follow from its fault.
+func (r *Review) Refutes(a experiment.Answer) bool {
+	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == experiment.Refuted && c.Seen.Mark() == a.Mark() })
+}
+
 // Follows reports whether a fault is still looking into a's failure.
 func (r *Review) Follows(a experiment.Answer) bool {
 	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.IsOpen() && c.Seen.Mark() == a.Mark() })

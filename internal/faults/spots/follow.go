@@ -76,9 +76,12 @@ func (s Search) suspects(a experiment.Answer) []trace.Suspect {
 
 func (s Search) whyNot(r *fault.Review, a experiment.Answer) string {
 	for _, c := range r.Cases {
+		if c.Intervention.Fault != s.About().Name || !c.Seen.IsTwinOf(a) {
+			continue
+		}
 		// A sighting that came by chance leads nowhere, and says nothing of its siblings'.
 		misled := c.Verdict == experiment.Refuted && s.byItself(c.Seen.Test) > 0
-		if c.Intervention.Fault == s.About().Name && c.Seen.IsTwinOf(a) && !misled {
+		if !misled {
 			return fmt.Sprintf("that is the same check as in %q, which stands for it", c.Seen.Test)
 		}
 	}
@@ -191,8 +194,7 @@ const steadyRuns = 4
 func (l *lead) fails(q experiment.Question) *experiment.Answer {
 	times := 1
 	if natural := l.History.ByItself(l.seen); natural.Failures > 0 {
-		rate := float64(natural.Failures) / float64(natural.Runs+1)
-		times = min(int(math.Ceil(math.Log(byChance)/math.Log(rate))), mostInARow)
+		times = min(int(math.Ceil(math.Log(byChance)/math.Log(natural.Rate()))), mostInARow)
 	}
 	if l.steady && q.Order().Patient {
 		times = max(times, steadyRuns)

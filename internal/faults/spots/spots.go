@@ -120,8 +120,7 @@ func (s Search) byItself(test string) float64 {
 	if first < 0 || s.History.AlwaysFails(test) {
 		return 0
 	}
-	count := s.History.ByItself(answers[first])
-	return float64(max(count.Failures, 1)) / float64(count.Runs+1)
+	return s.History.ByItself(answers[first]).Rate()
 }
 
 func (s Search) hasFinding(r *fault.Review, test string) bool {
