@@ -244,6 +244,22 @@ func TestFailuresAfterTheControlsAreNoPass(t *testing.T) {
 	}
 }
 
+func TestOneFailureUnderADelayIsNoPass(t *testing.T) {
+	for _, cut := range []bool{false, true} {
+		g, s := NewWithT(t), simulate(1, fake{name: "a"})
+		order := probe.Order{Hold: holding(probe.AtEvent)}
+		order.Stall = DefaultDelay
+		once := s.outcome(fake{name: "a", sort: watchLag, needs: []int{0}, strength: 1}, order, nil)
+		once.Cut = cut
+		asked := experiment.Question{Fault: watchLag, Test: "a", Orders: map[string]probe.Order{"a": order}}
+		s.history.Add(&experiment.Trial{Asked: []experiment.Question{asked}, Outcomes: []trace.Outcome{once}})
+		s.hunt(1000)
+		// A wait that flakekit has ended early might yet have succeeded.
+		g.Expect(s.concluded().Hunt.Unconfirmed).To(HaveExactElements(HaveField("Refuted", cut)))
+		g.Expect(len(s.concluded().Gaps) == 0).To(Equal(cut))
+	}
+}
+
 func TestA409IsNoCascadeOfItsNeighbour(t *testing.T) {
 	g, s := NewWithT(t), simulate(1, fake{name: "x"}, fake{name: "a", write: &fakeWrite{rival: "never"}})
 	lost := s.outcome(fake{name: "a", write: &fakeWrite{loses: 1}}, probe.Order{}, nil)

@@ -121,9 +121,9 @@ func (s *search) unconfirmed(seen []experiment.Answer) (u result.Unconfirmed, li
 	switch {
 	case c.Verdict == experiment.Unknown:
 		u.Reason = cmp.Or(c.Reason, endedFirst)
-	case c.Reason == "" && len(sure) > 1 && u.ControlFailures == 0:
+	case c.Reason == "" && len(sure) > 0 && u.ControlFailures == 0:
 		// The evidence rule has refuted only that the fault causes the failure most of the time.
-		u.Reason = fmt.Sprintf("too seldom to confirm: %d times in all, each under some fault", len(sure))
+		u.Reason = fmt.Sprintf("too seldom to confirm: %d in all, and none without a fault", len(sure))
 	default:
 		u.Refuted, u.Reason = true, cmp.Or(c.Reason, "further runs show that this was not the cause")
 	}
