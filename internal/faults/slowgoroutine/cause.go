@@ -77,6 +77,8 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 	}
 	statement := q.Code.StatementAt(other.At)
 	isCheck := q.Code.Encloses(other.At, check) || q.Code.Feeds(other.At, check)
+	isPoll := q.Code.IsInPoll(other.At) || other.Repeats && q.testDid(q.Code.IsInPoll)
+	isTimedWait := statement.Blocks && (isCheck || q.startsTimer(other.At)) || isCheck && q.c.Proof[0].Wait.Path != ""
 	switch {
 	case other.Limit > 0:
 		r.Cause = result.CauseTightTimeout
@@ -107,7 +109,7 @@ func (q *inquiry) cause(other trace.Overtaker, evidence string) explain.Result {
 		r.Cause, r.At = result.CauseLeftover, cmp.Or(q.Declared(stalled.Test), check)
 		r.Why = fmt.Sprintf("%s, but %q ended without waiting for it, and this test went on at %s", first, stalled.Test, other.At)
 		r.Advice = fmt.Sprintf("have %q wait until that goroutine has returned", stalled.Test)
-	case q.Code.IsInPoll(other.At), statement.Blocks && q.startsTimer(other.At), other.Repeats && q.testDid(q.Code.IsInPoll), isCheck && (statement.Blocks || q.c.Proof[0].Wait.Path != ""):
+	case isPoll || isTimedWait:
 		r.Cause = result.CauseTightTimeout
 		r.Why = fmt.Sprintf("%s, but the wait at %s gave up first", first, other.At)
 		r.Advice = fmt.Sprintf("give the wait at %s several seconds", other.At)
