@@ -77,8 +77,8 @@ func (f *file) visit(tree *ast.File) {
 		case *ast.RangeStmt:
 			f.walk(node, around)
 		case *ast.CallExpr:
-			f.listing(node)
-			f.reading(node, around[len(around)-1])
+			f.listing(node, around)
+			f.reading(node, around)
 			f.timeout(node)
 		case *ast.SelectorExpr:
 			f.clock(node, around[len(around)-1])

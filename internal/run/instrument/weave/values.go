@@ -24,7 +24,8 @@ func (f *file) walk(s *ast.RangeStmt, around []ast.Node) {
 	point := f.point(s.Pos(), false)
 	// The variable is declared where no label or goto can be in the way.
 	walker := fmt.Sprint("flakekitWalker", len(f.points))
-	f.insert(bodyAround(around).Lbrace+1, followsStatement, "var "+walker+" flakekitWalker; ")
+	_, body := functionAround(around)
+	f.insert(body.Lbrace+1, followsStatement, "var "+walker+" flakekitWalker; ")
 	if byAddress {
 		f.wrap(s.X, fmt.Sprintf("*flakekitWalkAt(%s, &%s", point, walker))
 		f.insert(s.X.Pos(), opensCall, "&")
@@ -76,23 +77,23 @@ func (f *file) isVariable(e ast.Expr) bool {
 	return is
 }
 
-func bodyAround(around []ast.Node) *ast.BlockStmt {
+func functionAround(around []ast.Node) (*ast.FuncType, *ast.BlockStmt) {
 	for _, node := range slices.Backward(around) {
 		switch function := node.(type) {
 		case *ast.FuncLit:
-			return function.Body
+			return function.Type, function.Body
 		case *ast.FuncDecl:
-			return function.Body
+			return function.Type, function.Body
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // listing is for the libraries' functions that return what a map holds, in its order.
-func (f *file) listing(call *ast.CallExpr) {
+func (f *file) listing(call *ast.CallExpr, around []ast.Node) {
 	importPath, name := f.selected(call.Fun)
 	ofMaps := (importPath == "maps" || importPath == "golang.org/x/exp/maps") && (name == "Keys" || name == "Values")
-	if f.Walks && (ofMaps || name == "UnsortedList") {
+	if f.Walks && (ofMaps || name == "UnsortedList") && f.givesOneValue(call, around) {
 		f.wrap(call, "flakekitListed("+f.point(call.Pos(), false))
 	}
 }
@@ -100,16 +101,29 @@ func (f *file) listing(call *ast.CallExpr) {
 func tellsTime(name string) bool { return name == "Now" || name == "NowMicro" }
 
 // reading takes the call of any Now. Whether that is the real clock's shows when it is made.
-func (f *file) reading(call *ast.CallExpr, parent ast.Node) {
-	switch parent.(type) {
-	case *ast.DeferStmt, *ast.GoStmt:
-		return // As an argument, it would be made at once.
-	}
+func (f *file) reading(call *ast.CallExpr, around []ast.Node) {
 	_, name := f.selected(call.Fun)
-	_, several := f.info.Types[call].Type.(*types.Tuple)
-	if f.Clocks && tellsTime(name) && len(call.Args) == 0 && !several {
+	if f.Clocks && tellsTime(name) && len(call.Args) == 0 && f.givesOneValue(call, around) {
 		f.wrap(call, "flakekitRead(flakekitBefore("+f.point(call.Pos(), false)+")")
 	}
+}
+
+// givesOneValue reports whether a call can be made the argument of another. The results of another package's function are
+// unknown, so it goes by their use.
+func (f *file) givesOneValue(call *ast.CallExpr, around []ast.Node) bool {
+	switch parent := around[len(around)-1].(type) {
+	case *ast.ExprStmt, *ast.DeferStmt, *ast.GoStmt:
+		return false
+	case *ast.AssignStmt:
+		return len(parent.Lhs) == len(parent.Rhs)
+	case *ast.ValueSpec:
+		return len(parent.Names) == len(parent.Values)
+	case *ast.ReturnStmt:
+		signature, _ := functionAround(around)
+		return signature.Results.NumFields() == len(parent.Results)
+	}
+	_, several := f.info.Types[call].Type.(*types.Tuple)
+	return !several
 }
 
 // clock takes a Now that is kept, to be called later.

@@ -77,6 +77,28 @@ func work(ctx context.Context, mu *sync.Mutex, jobs chan int, s stock[string], r
 		panic("late")
 	}
 }
+
+func notClocks(signal stop, source uncertain) (interface{}, error) {
+	signal.Now() // s
+	_, _ = source.Now() // s
+	var _, _ = source.Now() // s
+	_, _ = source.UnsortedList() // s
+	if source == nil {
+		return clock.Now(), nil // s r
+	}
+	return source.Now() // s
+}
+`
+
+// unseen has types that the compiler knows and the weaver doesn't, as with those of another package.
+const unseen = `package shop
+
+type stop interface{ Now() }
+
+type uncertain interface {
+	Now() (int, error)
+	UnsortedList() ([]int, error)
+}
 `
 
 func weaveOne(name, text string) (woven, helpers string) {
@@ -101,7 +123,7 @@ func TestPointsMoveNoLineAndCompile(t *testing.T) {
 
 		positions := token.NewFileSet()
 		var trees []*ast.File
-		for _, text := range []string{woven, helpers} {
+		for _, text := range []string{woven, helpers, unseen} {
 			tree, err := parser.ParseFile(positions, "", text, 0)
 			g.Expect(err).NotTo(HaveOccurred())
 			trees = append(trees, tree)
