@@ -7,6 +7,7 @@ import (
 	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/code/aim"
 	"github.com/flakekit/flakekit/internal/experiment"
+	"github.com/flakekit/flakekit/internal/faults/fault"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/trace"
 )
@@ -90,4 +91,13 @@ func (s *search) buildsOnOthers() bool {
 
 func (s *search) hasFailedUnaided() bool {
 	return s.ever(func(a experiment.Answer) bool { return s.isTarget(a) && s.natural(a) })
+}
+
+// mostlyFailsUnaided reports whether the target comes with no fault in most runs, though not in all. A chase has too few
+// runs to show that a fault adds to that. It needs none either: explaining finds an order in which the test always fails.
+func (s *search) mostlyFailsUnaided() bool {
+	return slices.ContainsFunc(s.naturalTargets(), func(c fault.Case) bool {
+		failures, passes := c.Tally.With.Failures, c.Tally.With.Runs-c.Tally.With.Failures
+		return failures >= controls && failures > passes && passes > 0
+	})
 }

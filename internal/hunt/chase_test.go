@@ -166,6 +166,17 @@ func TestChaseCutShort(t *testing.T) {
 	}
 }
 
+func TestChaseOfAFailureThatMostlyComesByItself(t *testing.T) {
+	const suites = 50
+	g, total := NewWithT(t), 0
+	for seed := range uint64(suites) {
+		pursuits, runs := simulateChase(t, seed, "", []string{"TestA"}, fake{name: "TestA", natural: 0.8, write: &fakeWrite{rival: "never"}})
+		g.Expect(pursuits[0].found).NotTo(BeNil())
+		total += runs
+	}
+	g.Expect(total).To(BeNumerically("<=", 18*suites))
+}
+
 func TestADelayThatUsesUpAContext(t *testing.T) {
 	const cancelled = "Context was cancelled after 2s."
 	at := func(millis int) time.Time { return time.Unix(1, 0).Add(time.Duration(millis) * time.Millisecond) }

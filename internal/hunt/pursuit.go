@@ -219,7 +219,7 @@ func (p *pursuit) tryFaults(s *search) {
 	for _, schedules := range p.rounds(s) {
 		p.tryDelays(s, schedules, p.stalls()[0], nil)
 	}
-	if !conflicted {
+	if !conflicted && !s.mostlyFailsUnaided() {
 		p.tryConflicts(s)
 	}
 }

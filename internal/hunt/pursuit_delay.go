@@ -44,7 +44,7 @@ func (p *pursuit) rounds(s *search) []round {
 
 // tryDelays runs the target, and the given earlier tests, under a round's schedules.
 func (p *pursuit) tryDelays(s *search, schedules round, stall time.Duration, earlier []string) {
-	if p.over() || s.followedInVain && s.hasFailedUnaided() {
+	if p.over() || s.followedInVain && s.hasFailedUnaided() || s.mostlyFailsUnaided() {
 		return
 	}
 	tests, before := slices.Concat(earlier, s.candidates()), len(s.history.Trials)
@@ -134,7 +134,7 @@ func (p *pursuit) followLeads(s *search, stall time.Duration) {
 		followed = followed || len(r.Cases) > 0
 		narrowing := slices.ContainsFunc(r.Questions, func(q experiment.Question) bool { return q.Stage == experiment.Narrow })
 		unsteady := slices.ContainsFunc(r.Cases, func(c fault.Case) bool { return c.Tally.With.Runs > c.Tally.With.Failures })
-		if unsteady && !narrowing && !last || len(s.history.Trials)-before >= mostFollowing {
+		if unsteady && !narrowing && !last || len(s.history.Trials)-before >= mostFollowing || s.mostlyFailsUnaided() {
 			r.Questions = nil
 		}
 	})
