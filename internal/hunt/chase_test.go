@@ -174,7 +174,7 @@ func TestChaseOfAFailureThatMostlyComesByItself(t *testing.T) {
 		g.Expect(pursuits[0].found).NotTo(BeNil())
 		total += runs
 	}
-	g.Expect(total).To(BeNumerically("<=", 18*suites))
+	g.Expect(total).To(BeNumerically("<=", 16*suites))
 }
 
 func TestADelayThatUsesUpAContext(t *testing.T) {

@@ -216,6 +216,10 @@ func (p *pursuit) tryFaults(s *search) {
 	if conflicted {
 		p.tryConflicts(s)
 	}
+	// The rate is needed in any case, and it may show that no delay is.
+	if !p.over() && s.hasFailedUnaided() && s.hasPassed() && !s.isPlain() {
+		p.countUnaided(s)
+	}
 	for _, schedules := range p.rounds(s) {
 		p.tryDelays(s, schedules, p.stalls()[0], nil)
 	}
@@ -272,6 +276,11 @@ const measured = 6
 
 // measure is for a failure that comes with no fault, and that no fault was shown to have a part in.
 func (p *pursuit) measure(s *search) {
+	p.countUnaided(s)
+	p.takeUnaided(s)
+}
+
+func (p *pursuit) countUnaided(s *search) {
 	p.ask(s, func(r *fault.Review) {
 		for _, c := range s.naturalTargets() {
 			h, control := &s.history, experiment.Control(c.Seen.Test, nil)
@@ -288,7 +297,6 @@ func (p *pursuit) measure(s *search) {
 			r.Ask(control.Times(lacking)...)
 		}
 	})
-	p.takeUnaided(s)
 }
 
 func (p *pursuit) takeUnaided(s *search) {
