@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/flakekit/flakekit/internal/call"
 	"github.com/flakekit/flakekit/internal/experiment"
 	"github.com/flakekit/flakekit/internal/probe"
 	"github.com/flakekit/flakekit/internal/result"
@@ -184,4 +185,35 @@ func TestAFailureThatAlwaysComesNeedsNoDelay(t *testing.T) {
 	nothingLate(&in)
 	r, _ := (&world{in: in, cures: stopAt("delete"), byItself: true, always: true}).explain(t)
 	NewWithT(t).Expect(r).To(And(HaveField("Cause", result.CauseEarlyAction), HaveField("Amplified", BeZero())))
+}
+
+func TestAWriteThatAPassingRunLacksIsNotAwaited(t *testing.T) {
+	// about copies a record for an object that the test creates first, and doesn't use again.
+	about := func(run *trace.Run, chosen which) *probe.Record {
+		r := *run.Records[slices.IndexFunc(run.Records, chosen)]
+		r.Name, r.UID = "bystander", "bystander"
+		r.Frames = []call.Frame{{At: "bystander.go:1"}}
+		return &r
+	}
+	for _, passingHasIt := range []bool{true, false} {
+		in := recorded(t, "TestCauseEarlyAction")
+		for _, run := range []*trace.Run{in.Failing, in.Passing} {
+			first := slices.IndexFunc(run.Records, func(r *probe.Record) bool { return byTest(r) && r.Verb == call.Create })
+			run.Records = slices.Insert(run.Records, first, about(run, func(r *probe.Record) bool { return r == run.Records[first] }))
+		}
+		cured := &trace.Run{Events: in.Passing.Events}
+		cured.Records = slices.Insert(slices.Clone(in.Passing.Records), slices.IndexFunc(in.Passing.Records, controllerWrite), about(in.Passing, controllerWrite))
+		if passingHasIt {
+			in.Passing = cured
+		}
+		c, story := compare(in), newStory(cured, []string{in.Failure.Test.Name})
+		deletes := slices.IndexFunc(c.failing.moves, func(m *move) bool { return m.write() != nil && m.write().Verb == call.Delete })
+		p := &pair{comparison: c, place: place{move: c.failing.moves[deletes]}, cured: story, from: story.moves[1].end, to: story.moves[deletes].start}
+		var names []string
+		for _, w := range p.writes() {
+			names = append(names, w.Name)
+		}
+		NewWithT(t).Expect(names).To(ContainElement(p.write().Name))
+		NewWithT(t).Expect(slices.Contains(names, "bystander")).To(Equal(passingHasIt))
+	}
 }

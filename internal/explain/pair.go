@@ -111,7 +111,7 @@ func (p *pair) writes() (writes []*probe.Record) {
 		return p.delay.At == probe.AtWrite && slices.ContainsFunc(p.delay.Only, func(s probe.Scope) bool { return s.Covers(w.Scope()) })
 	}
 	for _, w := range slices.Backward(p.cured.writes) {
-		if w.Caller != call.ByTest && p.during(w.End) && (probe.Landing{Scope: w.Scope()}).Fits(w) && (needed(w) || p.nearness(w) <= farthest) {
+		if w.Caller != call.ByTest && p.during(w.End) && (probe.Landing{Scope: w.Scope()}).Fits(w) && (needed(w) || p.nearness(w) <= farthest && !p.isBystander(w)) {
 			writes = append(writes, w)
 		}
 	}
@@ -123,6 +123,22 @@ func (p *pair) writes() (writes []*probe.Record) {
 		again := seen[nameOf(w)]
 		seen[nameOf(w)] = true
 		return again
+	})
+}
+
+// isBystander reports whether a write of the cured run is to an object that the test has only named earlier, and the
+// passing run has done without it. A wait for such a write would cure the test by time alone.
+func (p *pair) isBystander(w *probe.Record) bool {
+	twin := p.passing.twin(p.move)
+	if twin == nil || p.nearness(w) != named {
+		return false
+	}
+	by := p.passedAt
+	if p.acts() {
+		by = twin.end
+	}
+	return !slices.ContainsFunc(p.passing.writes, func(other *probe.Record) bool {
+		return other.Caller != call.ByTest && other.Scope() == w.Scope() && p.passing.landedAt(other).Before(by)
 	})
 }
 
