@@ -41,13 +41,13 @@ func (r *Review) Pursue(s Suite, c Case, questions []experiment.Question) {
 }
 
 // Confirms reports whether a's failure is a finding.
-func (r *Review) Confirms(a experiment.Answer) bool {
-	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == experiment.Confirmed && c.Seen.Mark() == a.Mark() })
-}
+func (r *Review) Confirms(a experiment.Answer) bool { return r.hasVerdict(a, experiment.Confirmed) }
 
 // Refutes reports whether a's failure has been looked into, and didn't follow from its fault.
-func (r *Review) Refutes(a experiment.Answer) bool {
-	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == experiment.Refuted && c.Seen.Mark() == a.Mark() })
+func (r *Review) Refutes(a experiment.Answer) bool { return r.hasVerdict(a, experiment.Refuted) }
+
+func (r *Review) hasVerdict(a experiment.Answer, verdict experiment.Verdict) bool {
+	return slices.ContainsFunc(r.Cases, func(c Case) bool { return c.Verdict == verdict && c.Seen.Mark() == a.Mark() })
 }
 
 // Follows reports whether a fault is still looking into a's failure.
