@@ -63,7 +63,7 @@ func (c *Count) Add(failed bool) {
 	}
 }
 
-// Rate estimates that of a failure which is known to happen, so it is never 0 or 1.
+// Rate estimates the chance that a run has the failure. That is known to happen, so the estimate is never 0, nor is it 1.
 func (c Count) Rate() float64 {
 	return float64(max(c.Failures, 1)) / float64(max(c.Runs, c.Failures, 1)+1)
 }

@@ -94,7 +94,7 @@ func (s *search) hasFailedUnaided() bool {
 }
 
 // mostlyFailsUnaided reports whether the target comes with no fault in most runs, though not in all. A chase has too few
-// runs to show that a fault adds to that. It needs none either: explaining finds an order in which the test always fails.
+// runs to show that a fault adds to that. It needs none either: explaining looks for an order in which the test always fails.
 func (s *search) mostlyFailsUnaided() bool {
 	return slices.ContainsFunc(s.naturalTargets(), func(c fault.Case) bool {
 		failures, passes := c.Tally.With.Failures, c.Tally.With.Runs-c.Tally.With.Failures

@@ -216,7 +216,7 @@ func (p *pursuit) tryFaults(s *search) {
 	if conflicted {
 		p.tryConflicts(s)
 	}
-	// The rate is needed in any case, and it may show that no delay is.
+	// The report gives the rate of a failure that comes by itself. To count it first may save the runs with delays.
 	if !p.over() && s.hasFailedUnaided() && s.hasPassed() && !s.isPlain() {
 		p.countUnaided(s)
 	}

@@ -112,8 +112,10 @@ func (f *file) reading(call *ast.CallExpr, around []ast.Node) {
 // unknown, so it goes by their use.
 func (f *file) givesOneValue(call *ast.CallExpr, around []ast.Node) bool {
 	switch parent := around[len(around)-1].(type) {
-	case *ast.ExprStmt, *ast.DeferStmt, *ast.GoStmt:
+	case *ast.ExprStmt:
 		return false
+	case *ast.DeferStmt, *ast.GoStmt:
+		return false // As an argument, the call would be made at once.
 	case *ast.AssignStmt:
 		return len(parent.Lhs) == len(parent.Rhs)
 	case *ast.ValueSpec:
